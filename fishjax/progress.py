@@ -1,0 +1,27 @@
+"""The log, and progress bars with the time left."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import tqdm
+
+log = logging.getLogger("fishjax")
+
+
+def progress(
+    items: Iterable[Any], title: str, total: int | None = None, done: int = 0
+) -> tqdm.tqdm:
+    """A bar over `items`. Into a log file it writes every 30 seconds."""
+    pause = 0.2 if sys.stderr.isatty() else 30
+    return tqdm.tqdm(
+        items,
+        title,
+        total,
+        initial=done,
+        mininterval=pause,
+        maxinterval=60,
+        smoothing=0.05,
+        delay=1,
+    )
