@@ -1,0 +1,109 @@
+"""Thin plate splines: Jelea 2024, equations 2 and 3."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Shaped
+
+from fishjax.ops.sampling import pixel_grid, sample_bilinear
+
+_RIDGE = 1e-8  # Keeps equation 3 solvable when the points lie on one line.
+_COINCIDENT = 1e-3  # Points this close, over the spread of all the points, count as one.
+_NEWTON_STEPS = 12
+
+
+class Spline(NamedTuple):
+    """A smooth map of the plane, held as displacements over normalised coordinates."""
+
+    origin: Float[Array, "2"]
+    spread: Float[Array, ""]
+    centres: Float[Array, "n 2"]
+    weights: Float[Array, "n 2"]
+    plane: Float[Array, "3 2"]
+
+
+def _kernel(squared: Array) -> Array:
+    """U(r) = r² log r from r², with a finite gradient at 0."""
+    return 0.5 * squared * jnp.log(jnp.where(squared > 0, squared, 1))
+
+
+def tps_solve(source: Float[ArrayLike, "n 2"], target: Float[ArrayLike, "n 2"]) -> Spline:
+    """The least bent map that takes `source` to `target` (equation 3).
+
+    Coincident sources share the mean of their moves. Three points give an affine map; it takes
+    four to bend a line.
+    """
+    source, target = jnp.asarray(source, jnp.float32), jnp.asarray(target, jnp.float32)
+    if source.ndim != 2 or source.shape[1] != 2 or source.shape != target.shape:
+        raise ValueError(f"Points must both be (N, 2), not {source.shape} and {target.shape}.")
+    count = len(source)
+    origin = source.mean(0)
+    spread = jnp.maximum(jnp.abs(source - origin).max(), 1)
+    centres = (source - origin) / spread
+    squared = jnp.sum((centres[:, None] - centres) ** 2, -1)
+
+    same = squared < _COINCIDENT**2
+    kept = (jnp.argmax(same, 1) == jnp.arange(count))[:, None]
+    # Solving relative to one move makes a pure shift exact.
+    shift = target[0] - source[0]
+    moves = jnp.sum(same[..., None] * (target - source - shift), 1) / same.sum(1, keepdims=True)
+
+    bending = jnp.where(kept & kept.T, _kernel(squared), jnp.eye(count))
+    plane = kept * jnp.concatenate([jnp.ones((count, 1)), centres], 1)
+    system = jnp.block([[bending, plane], [plane.T, -_RIDGE * jnp.eye(3)]])
+    solution = jnp.linalg.solve(system, jnp.pad(kept * moves, ((0, 3), (0, 0))))
+    return Spline(origin, spread, centres, solution[:count], solution[count:].at[0].add(shift))
+
+
+def tps_apply(spline: Spline, points: Float[ArrayLike, "*n 2"]) -> Float[Array, "*n 2"]:
+    """Evaluates the spline at `points` (equation 2)."""
+    points = jnp.asarray(points, jnp.float32)
+    x, y = ((points - spline.origin) / spline.spread).reshape(-1, 2).T
+    # The long axis comes last, where a CPU can vectorise it.
+    kernel = _kernel((x - spline.centres[:, :1]) ** 2 + (y - spline.centres[:, 1:]) ** 2)
+    bend = jnp.matmul(spline.weights.T, kernel, precision="highest")
+    constant, by_x, by_y = spline.plane[..., None]
+    return points + (constant + x * by_x + y * by_y + bend).T.reshape(points.shape)
+
+
+def tps_warp(
+    image: Shaped[ArrayLike, "h w *c"],
+    source: Float[ArrayLike, "n 2"],
+    target: Float[ArrayLike, "n 2"],
+) -> Shaped[Array, "h w *c"]:
+    """Bends `image` so that what is at `source` moves to `target`. Uncovered pixels are 0.
+
+    >>> corners = jnp.array([[0, 0], [2, 0], [0, 1], [2, 1]])
+    >>> image = jnp.arange(1, 7, dtype=jnp.uint8).reshape(2, 3, 1)
+    >>> tps_warp(image, corners, corners + jnp.array([1, 0]))[..., 0].tolist()
+    [[0, 1, 2], [0, 4, 5]]
+    """
+    grid = pixel_grid(*jnp.shape(image)[:2])
+    return sample_bilinear(image, tps_apply(tps_solve(target, source), grid))
+
+
+def tps_warp_points(
+    points: Float[ArrayLike, "*m 2"],
+    source: Float[ArrayLike, "n 2"],
+    target: Float[ArrayLike, "n 2"],
+) -> Float[Array, "*m 2"]:
+    """Where `tps_warp` puts what was at `points`.
+
+    The image is read through the spline from target to source. The spline the other way is only
+    close to its inverse, so Newton's method takes it from there.
+    """
+    points = jnp.asarray(points, jnp.float32)
+    forward, backward = tps_solve(source, target), tps_solve(target, source)
+    strides = jnp.array([0, 0.125, 0.25, 0.5, 1])[:, None]
+
+    def move(point: Array) -> Array:
+        def improve(_: Array, guess: Array) -> Array:
+            slope = jax.jacfwd(lambda p: tps_apply(backward, p))(guess)
+            step = jnp.linalg.solve(slope + 1e-6 * jnp.eye(2), tps_apply(backward, guess) - point)
+            tries = guess - strides * jnp.nan_to_num(step)
+            return tries[jnp.nanargmin(jnp.sum((tps_apply(backward, tries) - point) ** 2, -1))]
+
+        return jax.lax.fori_loop(0, _NEWTON_STEPS, improve, tps_apply(forward, point))
+
+    return jax.vmap(move)(points.reshape(-1, 2)).reshape(points.shape)
