@@ -1,0 +1,70 @@
+"""Fish IoU, Dice and AP, pooled over all pixels as in Jelea 2024. The background has no score."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+_LEVELS = 1 << 16  # A power of two, so that binning a float is exact.
+
+
+class Tally(NamedTuple):
+    """Pixel counts, in fixed memory however many frames they cover. Row 1 is the true fish."""
+
+    levels: Int[np.ndarray, "2 levels"]  # By probability.
+    verdicts: Int[np.ndarray, "2 2"]  # Column 1 is over the threshold.
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(self.levels + other.levels, self.verdicts + other.verdicts)
+
+
+def tally(
+    probability: Float[np.ndarray, "*shape"], truth: Bool[np.ndarray, "*shape"], threshold: float
+) -> Tally:
+    """Counts the pixels of one frame."""
+    sides = probability[~truth], probability[truth]
+    levels = (np.minimum((p * _LEVELS).astype(np.intp), _LEVELS - 1) for p in sides)
+    over = [np.count_nonzero(p > threshold) for p in sides]
+    return Tally(
+        np.stack([np.bincount(found, minlength=_LEVELS) for found in levels]),
+        np.array([[len(p) - n, n] for p, n in zip(sides, over, strict=True)]),
+    )
+
+
+class Curve(NamedTuple):
+    """Precision and recall at each threshold that changes them, from the highest down."""
+
+    threshold: Float[np.ndarray, " n"]
+    precision: Float[np.ndarray, " n"]
+    recall: Float[np.ndarray, " n"]
+
+
+def pr_curve(counts: Tally) -> Curve:
+    """A pixel of probability 0 is never a detection, so a model that finds nothing has no curve."""
+    held = np.flatnonzero(counts.levels[:, 1:].sum(0))[::-1] + 1
+    false, true = np.cumsum(counts.levels[:, held], 1)
+    return Curve(held / _LEVELS, true / (true + false), true / max(counts.levels[1].sum(), 1))
+
+
+def scores(counts: Tally) -> dict[str, float]:
+    """Percentages; a ratio of 0 to 0 counts as 0.
+
+    `best_iou` is at `best_threshold`, which is read off these very labels. It shows how much
+    calibration costs, and is not an unsupervised score.
+
+    >>> scores(tally(np.array([0.9, 0.8, 0.3, 0.1]), np.array([1, 0, 1, 0], bool), 0.5))["dice"]
+    50.0
+    """
+    (_, false), (missed, true) = counts.verdicts
+    threshold, precision, recall = pr_curve(counts)
+    ious = precision * recall / np.maximum(precision + recall - precision * recall, 1e-12)
+    shares = {
+        "iou": true / max(true + false + missed, 1),
+        "dice": 2 * true / max(2 * true + false + missed, 1),
+        "ap": np.sum(precision * np.diff(recall, prepend=0)),
+        "precision": true / max(true + false, 1),
+        "recall": true / max(true + missed, 1),
+        "best_iou": ious.max(initial=0),
+    }
+    best = {"best_threshold": round(float(threshold[ious.argmax()]), 5)} if len(ious) else {}
+    return {name: round(100 * float(share), 3) for name, share in shares.items()} | best

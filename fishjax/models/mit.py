@@ -1,0 +1,87 @@
+"""The Mix Transformer, SegFormer's encoder (Xie et al. 2021)."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from fishjax.models.layers import Attention, Maps, Training, drop
+
+_EPSILON = 1e-5
+_DROP_PATH = 0.1  # The rate of stochastic depth in the last block; the first has none.
+
+
+def _shifts(x: Float[Array, "b h w c"]) -> list[Array]:
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    return [padded[:, i : i + x.shape[1], j : j + x.shape[2]] for i in range(3) for j in range(3)]
+
+
+@jax.custom_vjp
+def depthwise(x: Float[Array, "b h w c"], taps: Float[Array, "9 c"]) -> Float[Array, "b h w c"]:
+    """A 3x3 depthwise convolution as shifted products: XLA's own is 30 times slower on a CPU."""
+    return sum(
+        (shifted * tap for shifted, tap in zip(_shifts(x), taps, strict=True)), jnp.zeros(())
+    )
+
+
+def _depthwise_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    x, taps = saved
+    grad = jax.lax.optimization_barrier(grad)
+    by_tap = jnp.stack([jnp.sum(shifted * grad, (0, 1, 2)) for shifted in _shifts(x)])
+    return depthwise(grad, taps[::-1]), by_tap
+
+
+depthwise.defvjp(lambda x, taps: (depthwise(x, taps), (x, taps)), _depthwise_backward)
+
+
+class _Depthwise(nn.Module):
+    @nn.compact
+    def __call__(self, x: Float[Array, "b h w c"]) -> Array:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, 1, x.shape[-1]))
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        return depthwise(x, kernel.reshape(9, -1)) + bias
+
+
+class _Block(nn.Module):
+    heads: int
+    reduction: int
+    train: Training | None
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "b h w c"], place: tuple[Array, Array]
+    ) -> tuple[Array, None]:
+        (number, rate), (batch, *_, width) = place, x.shape
+        first, second = (self.train and self.train.fold(2 * number + i) for i in range(2))
+        y = context = nn.LayerNorm(_EPSILON, name="norm1")(x)
+        if self.reduction > 1:
+            reduce = nn.Conv(width, (self.reduction,) * 2, self.reduction, "VALID", name="reduce")
+            context = nn.LayerNorm(_EPSILON, name="reduce_norm")(reduce(y))
+        y, context = y.reshape(batch, -1, width), context.reshape(batch, -1, width)
+        x += drop(Attention(self.heads, name="attention")(y, context).reshape(x.shape), rate, first)
+        y = nn.Dense(4 * width, name="fc1")(nn.LayerNorm(_EPSILON, name="norm2")(x))
+        y = nn.gelu(_Depthwise(name="depthwise")(y), approximate=False)
+        return x + drop(nn.Dense(width, name="fc2")(y), rate, second), None
+
+
+class MixTransformer(nn.Module):
+    """Gives feature maps at strides 4, 8, 16 and 32."""
+
+    widths: tuple[int, ...]
+    depths: tuple[int, ...]
+    heads: tuple[int, ...] = (1, 2, 5, 8)
+
+    @nn.compact
+    def __call__(self, images: Float[Array, "b h w 3"], train: Training | None = None) -> Maps:
+        x, maps = images, []
+        for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
+            size, stride = (3, 2) if stage else (7, 4)
+            x = nn.Conv(width, (size, size), stride, size // 2, name=f"patches{stage}")(x)
+            x = nn.LayerNorm(_EPSILON, name=f"patches_norm{stage}")(x)
+            numbers = sum(self.depths[:stage]) + jnp.arange(depth)
+            rates = _DROP_PATH * numbers / (sum(self.depths) - 1)
+            blocks = nn.scan(_Block, {"params": 0}, split_rngs={"params": True})
+            named = blocks(self.heads[stage], 8 >> stage, train, name=f"stage{stage}")
+            x = nn.LayerNorm(_EPSILON, name=f"norm{stage}")(named(x, (numbers, rates))[0])
+            maps.append(x)
+        return tuple(maps)

@@ -1,0 +1,141 @@
+"""Compares our models with those of `transformers`. It needs the `parity` extra.
+
+python -m tests.parity            # full-size models
+python -m tests.parity golden     # rewrites tests/golden, which the test suite reads
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from fishjax.data.weights import import_encoder, read_weights
+from fishjax.models.dinov2 import Dinov2
+from fishjax.models.encoders import ENCODERS, Encoder
+from fishjax.models.mit import MixTransformer
+from fishjax.models.segmenter import Segmenter, normalise, variable_shapes
+
+GOLDEN = Path(__file__).parent / "golden"
+TINY = {
+    "tiny_dinov2": Encoder(
+        Dinov2(16, 2, (1, 2), 5), str(GOLDEN / "tiny_dinov2"), 14, 16, coarse=True, general=True
+    ),
+    "tiny_mit": Encoder(
+        MixTransformer((8, 8, 10, 16), (1, 2, 1, 1)), str(GOLDEN / "tiny_mit"), 32, 16
+    ),
+}
+
+
+def picture(spec, rows=2, columns=3):
+    shape = (1, rows * spec.multiple, columns * spec.multiple, 3)
+    return np.random.RandomState(0).randint(0, 256, shape, np.uint8)
+
+
+def _segformer_head(tensors):
+    head = {name.removeprefix("decode_head."): x for name, x in tensors.items()}
+    decoder = {
+        f"project{i}": {
+            "kernel": head[f"linear_c.{i}.proj.weight"].T,
+            "bias": head[f"linear_c.{i}.proj.bias"],
+        }
+        for i in range(4)
+    }
+    decoder["fuse"] = np.stack(np.split(head["linear_fuse.weight"][..., 0, 0].T, 4)[::-1])
+    decoder["norm"] = {"scale": head["batch_norm.weight"], "bias": head["batch_norm.bias"]}
+    last = {"kernel": head["classifier.weight"][..., 0, 0].T, "bias": head["classifier.bias"]}
+    statistics = {"mean": head["batch_norm.running_mean"], "var": head["batch_norm.running_var"]}
+    return {
+        "params": {"decoder": decoder, "head": last},
+        "batch_stats": {"decoder": {"norm": statistics}},
+    }
+
+
+def ours(spec, source, images):
+    """Each feature map, and then SegFormer's logits."""
+    network, tensors = Segmenter(spec), read_weights(source)
+    variables = {"params": {}} if spec.coarse else _segformer_head(tensors)
+    shapes = variable_shapes(network)["params"]["encoder"]
+    variables["params"]["encoder"] = import_encoder(spec.module, shapes, tensors, source)
+
+    def run(variables):
+        maps = network.apply(variables, images, method="encode")
+        return maps if spec.coarse else (*maps, network.apply(variables, images))
+
+    with jax.default_matmul_precision("highest"):
+        return jax.jit(run)(variables)
+
+
+def _random_model(spec):
+    """Every tensor is disturbed, so that no norm or bias can hide behind its initial value."""
+    import torch
+    import transformers as hf
+
+    torch.manual_seed(0)
+    ours = spec.module
+    if spec.coarse:
+        size = {
+            "hidden_size": ours.width,
+            "num_hidden_layers": sum(ours.depths),
+            "image_size": 14 * ours.grid,
+        }
+        model = hf.Dinov2Model(hf.Dinov2Config(num_attention_heads=ours.heads, **size))
+    else:
+        size = {"hidden_sizes": list(ours.widths), "depths": list(ours.depths)}
+        config = hf.SegformerConfig(decoder_hidden_size=spec.decoder_width, num_labels=1, **size)
+        model = hf.SegformerForSemanticSegmentation(config)
+    for x in model.state_dict().values():
+        if x.is_floating_point():
+            x += torch.randn_like(x) * (0.1 if x.ndim == 1 else 0.5 * x[0].numel() ** -0.5)
+    return model.eval()
+
+
+def _theirs(spec, model, images):
+    import torch
+
+    with torch.no_grad():
+        pixels = torch.tensor(np.array(normalise(images))).permute(0, 3, 1, 2)
+        out = model(pixels, output_hidden_states=True)
+        if spec.coarse:
+            grid = (1, images.shape[1] // 14, images.shape[2] // 14, -1)
+            states = (out.hidden_states[i] for i in np.cumsum(spec.module.depths))
+            return [model.layernorm(x)[:, 1:].reshape(grid).numpy() for x in states]
+        logits = torch.nn.functional.interpolate(out.logits, images.shape[1:3], mode="bilinear")
+        return [*(x.permute(0, 2, 3, 1).numpy() for x in out.hidden_states), logits[:, 0].numpy()]
+
+
+def write_golden():
+    import safetensors.torch
+    import torch
+
+    for spec in TINY.values():
+        model, folder = _random_model(spec), Path(spec.weights)
+        model.save_pretrained(folder)
+        np.savez(folder / "outputs.npz", *_theirs(spec, model, picture(spec)))
+        if not spec.coarse:  # As the hub holds nvidia/mit-*.
+            torch.save(
+                safetensors.torch.load_file(folder / "model.safetensors"),
+                folder / "pytorch_model.bin",
+            )
+            (folder / "model.safetensors").unlink()
+
+
+def compare():
+    import transformers as hf
+
+    worst = 0.0
+    for name, spec in ENCODERS.items():
+        model = hf.Dinov2Model.from_pretrained(spec.weights) if spec.coarse else _random_model(spec)
+        images = picture(spec, 252 // spec.multiple, 448 // spec.multiple)
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_pretrained(folder)
+            pairs = zip(ours(spec, folder, images), _theirs(spec, model, images), strict=True)
+        errors = [float(np.abs(a - b).max()) for a, b in pairs]
+        print(name, "pretrained" if spec.coarse else "random", *(f"{e:.1e}" for e in errors))
+        worst = max(worst, *errors)
+    return int(worst > 1e-4)
+
+
+if __name__ == "__main__":
+    sys.exit(write_golden() if sys.argv[1:] == ["golden"] else compare())
