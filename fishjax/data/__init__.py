@@ -1,0 +1,1 @@
+"""Files: images, datasets, exports, pretrained weights and saved models."""

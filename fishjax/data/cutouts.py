@@ -1,0 +1,39 @@
+"""A user's own fish pictures, as a bank for the compositor."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image, ImageOps
+
+from fishjax.data.files import find_files
+from fishjax.data.images import opened
+from fishjax.errors import InputError
+from fishjax.synth.fish import SIZE
+
+MAX_CUTOUTS = 5000
+
+
+def _read(path: Path) -> UInt8[np.ndarray, "s s 4"]:
+    with opened(path.read_bytes(), path) as picture:
+        fish = ImageOps.exif_transpose(picture).convert("RGBA")
+    solid = fish.getchannel("A").point(lambda alpha: 255 * (alpha > 127))
+    if solid.getextrema()[0] == 255:
+        raise InputError(f"The cut-out {path} has no alpha, or no transparent background in it.")
+    if solid.getbbox() is None:
+        raise InputError(f"The cut-out {path} is wholly transparent.")
+    # Pillow premultiplies as it resizes, so colours hidden under alpha 0 do not bleed in.
+    fish = ImageOps.contain(fish.crop(solid.getbbox()), (SIZE * 7 // 8,) * 2)
+    canvas = Image.new("RGBA", (SIZE, SIZE))
+    canvas.paste(fish, ((SIZE - fish.width) // 2, (SIZE - fish.height) // 2))
+    return np.asarray(canvas)
+
+
+def read_cutouts(folder: Path) -> UInt8[np.ndarray, "n s s 4"]:
+    """Every picture under `folder`, trimmed to its fish and centred on a square."""
+    paths = find_files(folder).values()
+    if not paths:
+        raise InputError(f"{folder} holds no pictures. Cut-outs are RGBA files, such as PNG.")
+    if len(paths) > MAX_CUTOUTS:
+        raise InputError(f"{folder} holds {len(paths)} cut-outs; the limit is {MAX_CUTOUTS}.")
+    return np.stack([_read(path) for path in paths])

@@ -1,0 +1,111 @@
+"""Opening a split of any dataset, with every file checked before the work starts."""
+
+import concurrent.futures
+import dataclasses
+import importlib.util
+from pathlib import Path
+from typing import Literal
+
+from fishjax.data import demo, images
+from fishjax.data.files import digest
+from fishjax.data.frames import Frame, Split
+from fishjax.data.layouts import LAYOUTS, SPLITS, Entry
+from fishjax.errors import InputError
+from fishjax.progress import progress
+
+DATASETS = ("demo", *LAYOUTS)
+_PUBLISHED = ("deepfish", "deepsalmon")
+
+# none: no mask is opened. some: those that exist. all: a missing one is an error.
+# all_or_none: as `all`, unless the split has no mask whatever.
+Masks = Literal["none", "some", "all", "all_or_none"]
+
+
+def _choose_masks(entries: list[Entry], masks: Masks) -> list[Entry]:
+    present = [masks != "none" and bool(entry.mask and entry.mask.is_file()) for entry in entries]
+    if not all(present) and (masks == "all" or (masks == "all_or_none" and any(present))):
+        entry = entries[present.index(False)]
+        if entry.mask is None:
+            raise InputError("This needs masks, and footage has none. Name a --dataset that has.")
+        raise InputError(f"{entry.image} has no mask: {entry.mask} does not exist.")
+    return [
+        e if found else e._replace(mask=None) for e, found in zip(entries, present, strict=True)
+    ]
+
+
+def _check(entry: Entry) -> str:
+    """Decodes a frame and its mask, and gives their digest."""
+    image, mask = entry.image.read_bytes(), entry.mask.read_bytes() if entry.mask else b""
+    images.decode_image(image, entry.image, longest=8)
+    if entry.mask:
+        size, mask_size = (
+            images.image_size(image, entry.image),
+            images.decode_mask(mask, entry.mask).shape,
+        )
+        if size != mask_size:
+            raise InputError(
+                f"{entry.image} is {size[1]}x{size[0]}, but its mask {entry.mask} is "
+                f"{mask_size[1]}x{mask_size[0]}."
+            )
+    return digest(entry.name, image, mask)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """`tfds` says whether to read through TFDS. None: the published sets, where it is installed."""
+
+    name: str
+    root: Path = Path()
+    tfds: bool | None = None
+
+    def splits(self) -> list[str]:
+        found = demo.SIZES if self.name == "demo" else LAYOUTS[self.name](self.root)
+        return [split for split in SPLITS if found.get(split)]
+
+    def _require(self, split: str) -> None:
+        if split not in (splits := self.splits()):
+            raise InputError(
+                f"{self.root} has no {split} split. It has: {', '.join(splits) or 'none'}."
+            )
+
+    def open(self, split: str, masks: Masks) -> Split:
+        self._require(split)
+        if self.name == "demo":
+            return demo.demo_split(split, masks != "none")
+        entries = _choose_masks(LAYOUTS[self.name](self.root)[split], masks)
+        with concurrent.futures.ThreadPoolExecutor(4) as threads:
+            content = digest(
+                *progress(threads.map(_check, entries), f"Checking {split}", len(entries))
+            )
+        if self._through_tfds():
+            from fishjax.data.builders import prepared_frames  # TFDS is slow to import.
+
+            return Split(prepared_frames(self.name, self.root, split, entries, content), content)
+        frames = [
+            Frame(name, image.read_bytes, mask.read_bytes if mask else None, empty)
+            for name, image, mask, empty in entries
+        ]
+        return Split(frames, content)
+
+    def unchecked(self, split: str | None) -> list[Frame]:
+        """The pictures of one split or of all, named by their paths under the root."""
+        if split:
+            self._require(split)
+        splits = [split] if split else self.splits()
+        if self.name == "demo":
+            return [frame for s in splits for frame in demo.demo_split(s, labelled=False).frames]
+        layout, base = (
+            LAYOUTS[self.name](self.root),
+            self.root.parent if self.root.is_file() else self.root,
+        )
+        return [
+            Frame(e.image.relative_to(base).as_posix(), e.image.read_bytes)
+            for s in splits
+            for e in layout[s]
+        ]
+
+    def _through_tfds(self) -> bool:
+        possible = self.name != "footage" and importlib.util.find_spec("array_record") is not None
+        if self.tfds and not possible:
+            raise InputError("data.tfds needs Linux, and a dataset other than footage.")
+        return possible and self.name in _PUBLISHED if self.tfds is None else self.tfds

@@ -1,0 +1,140 @@
+"""Which files make up each split of a dataset on disk. Nothing here opens a picture."""
+
+import collections
+import csv
+import io
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from fishjax.data.files import VIDEO_SUFFIXES, digest, find_files
+from fishjax.errors import InputError
+
+SPLITS = ("train", "val", "test")
+_SPLIT_FOLDERS = {
+    "train": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+}
+
+
+class Entry(NamedTuple):
+    """One frame. `mask` is where its mask should be, whether or not it is there."""
+
+    name: str
+    image: Path
+    mask: Path | None = None
+    empty: bool = False  # It is in a folder called `empty`: a person's word that it has no fish.
+
+
+Layout = dict[str, list[Entry]]
+
+
+def _in_empty_folder(name: str) -> bool:
+    return "empty" in PurePosixPath(name.lower()).parent.parts
+
+
+def _stem(name: str) -> str:
+    return str(PurePosixPath(name).with_suffix(""))
+
+
+def footage(root: Path) -> Layout:
+    """A picture, or a folder of them, with no masks."""
+    if not (images := find_files(root)):
+        only = (
+            " Video is not read: save frames from it." if find_files(root, VIDEO_SUFFIXES) else ""
+        )
+        raise InputError(f"There is no picture in {root}.{only}")
+    return {
+        "train": [Entry(name, path, None, _in_empty_folder(name)) for name, path in images.items()]
+    }
+
+
+def _pairs(root: Path, prefix: str = "") -> list[Entry]:
+    """`images/a.jpg` goes with `masks/a.jpg.png`, or else with `masks/a.*`."""
+    if not (root / "images").is_dir():
+        raise InputError(f"{root} has no folder `images`, beside which `masks` would be.")
+    masks = collections.defaultdict(list)
+    for name, path in find_files(root / "masks").items() if (root / "masks").is_dir() else ():
+        masks[_stem(name)].append(path)
+    images = footage(root / "images")["train"]
+    stems = collections.Counter(_stem(entry.name) for entry in images)
+    entries = []
+    for entry in images:
+        own, stem = masks[entry.name], _stem(entry.name)
+        found = own or masks[stem]
+        if len(found) > 1:
+            raise InputError(f"{found[0]} and {found[1]} could both be the mask of {entry.image}.")
+        if found and not own and stems[stem] > 1:
+            raise InputError(
+                f"{found[0]} could be the mask of {entry.image} or of its namesake. Name each mask "
+                f"after the whole file, as in {entry.name}.png."
+            )
+        mask = found[0] if found else root / "masks" / f"{stem}.png"
+        entries.append(entry._replace(name=prefix + entry.name, mask=mask))
+    return entries
+
+
+def masks(root: Path) -> Layout:
+    """`images/` and `masks/`, with split folders above them, or inside them, or with none.
+
+    With none, the frames are split 80/10/10 in the order of their names' hashes.
+    """
+    layout: Layout = collections.defaultdict(list)
+    for folder, split in _SPLIT_FOLDERS.items():
+        if (root / folder / "images").is_dir():
+            layout[split] += _pairs(root / folder, f"{folder}/")
+    if layout:
+        return dict(layout)
+    entries = _pairs(root)
+    named = [_SPLIT_FOLDERS.get(entry.name.split("/")[0]) for entry in entries]
+    if not any(named):
+        entries.sort(key=lambda entry: digest(entry.name))
+        tenth = max(round(len(entries) / 10), 1)
+        named = [("val", "test", "train")[min(i // tenth, 2)] for i in range(len(entries))]
+        named[-1] = "train"
+    for entry, chosen in zip(entries, named, strict=True):
+        layout[chosen or "train"].append(entry)
+    return {split: sorted(found) for split, found in layout.items()}
+
+
+def _deepfish_ids(path: Path) -> list[str]:
+    text = path.read_text("utf-8-sig", errors="replace")
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows = ([cell.strip() for cell in row] for row in reader)
+        for header in rows:
+            if "ID" in (names := [cell.upper() for cell in header]):
+                column = names.index("ID")
+                ids = (row[column] if column < len(row) else "" for row in rows if any(row))
+                return list(dict.fromkeys(i.replace("\\", "/") for i in ids))
+    raise InputError(f"{path} has no column called ID. It must be a CSV file in UTF-8.")
+
+
+def deepfish(root: Path) -> Layout:
+    """The segmentation part of DeepFish (Saleh et al. 2020), in its official layout."""
+    root = root / "Segmentation" if (root / "Segmentation").is_dir() else root
+    tables = {split: path for split in SPLITS if (path := root / f"{split}.csv").is_file()}
+    if not tables:
+        raise InputError(f"{root} is not DeepFish: it has no Segmentation/train.csv.")
+    entries = {_stem(entry.name): entry for entry in _pairs(root)}
+    layout = {}
+    for split, table in tables.items():
+        ids = _deepfish_ids(table)
+        if lost := [i for i in ids if i not in entries]:
+            raise InputError(
+                f"{table} lists {lost[0]!r}, but {root / 'images'} has no such picture."
+            )
+        layout[split] = sorted(entries[i] for i in ids)
+    return layout
+
+
+# DeepSalmon's paper gives no layout, only its 80/10/10 split and its two kinds of mask.
+LAYOUTS: dict[str, Callable[[Path], Layout]] = {
+    "footage": footage,
+    "deepfish": deepfish,
+    "deepsalmon": masks,
+    "masks": masks,
+}
