@@ -1,0 +1,1 @@
+"""A trained model at work, for users and for pseudo-labels alike."""

@@ -1,0 +1,105 @@
+"""fishjax: find and outline fish in underwater pictures without labelling a frame.
+
+  fishjax --config=stage1                      a first model, on the built-in demo
+  fishjax --config=unsupervised --data=frames  learn from your own pictures
+  fishjax --stage=predict --model=runs/unsupervised/model --data=more_frames
+
+Stages:
+  stage1        learn from synthetic fish pasted into empty habitats
+  stage2        improve a --model on real frames, with synthetic fish added
+  unsupervised  stage 1, then stage 2
+  supervised    learn from human masks
+  evaluate      score a --model: fish IoU, Dice, AP and a PR curve
+  predict       write a --model's mask for each picture
+  generate      write a synthetic dataset as COCO or YOLO
+"""
+
+import errno
+import logging
+import re
+import sys
+
+from absl import flags
+from absl import logging as absl_logging
+
+from fishjax.errors import InputError
+
+_FLAGS = {
+    "config": "a config file, or a packaged one: a training stage's name, or paper/deepfish",
+    "stage": "overrides the config's stage",
+    "dataset": "demo, footage (the default with --data), deepfish, deepsalmon or masks",
+    "data": "the dataset's root; for footage, a folder or a picture",
+    "cutouts": "a folder of RGBA fish to paste (default: procedural fish)",
+    "model": "a trained model to start from or predict with",
+    "workdir": "where all outputs go (default: runs/<stage>); the same command again resumes",
+    "split": "train, val or test, for evaluate (default: val) and predict (default: all)",
+}
+_SETTINGS = """
+Any setting can be given as --config.NAME=VALUE. docs/reference.md lists them. For example:
+  --config.train.steps=200
+  --config.model.encoder=mit_b4      dinov2_small (the default), or mit_b0 to mit_b5
+  --config.model.pretrained=False    download nothing, and train from scratch"""
+
+
+def _parse(arguments: list[str]) -> tuple[dict[str, str | None], dict[str, str]]:
+    """The flags, and the texts of the `--config.NAME` overrides."""
+    plain, overrides, rest = [], {}, iter(arguments)
+    for argument in rest:
+        if match := re.fullmatch(r"--?config\.([^=]*)(?:=(.*))?", argument, re.DOTALL):
+            overrides[match[1]] = next(rest, "") if match[2] is None else match[2]
+        else:
+            plain.append(argument)
+    values = flags.FlagValues()
+    values.set_gnu_getopt()
+    for name, description in _FLAGS.items():
+        flags.DEFINE_string(name, None, description, flag_values=values)
+    try:
+        stray = values(["fishjax", *plain])[1:]
+    except flags.Error as error:
+        raise InputError(f"{error} (see --help)") from error
+    if stray:
+        raise InputError(
+            f"Unexpected argument {stray[0]!r}. Flags look like --data=PATH; quote a path "
+            "with spaces."
+        )
+    return values.flag_values_dict(), overrides
+
+
+def _start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("fishjax").setLevel(logging.INFO)
+    absl_logging.get_absl_logger().setLevel(logging.ERROR)  # Orbax and TFDS chatter through it.
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Runs one stage, and gives the exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
+        print(
+            __doc__, "Flags:", *(f"  --{k:<9}{v}" for k, v in _FLAGS.items()), _SETTINGS, sep="\n"
+        )
+        return 0
+    _start_logging()
+    try:
+        parsed = _parse(arguments)
+        from fishjax.stages.job import make_job  # Importing JAX takes longer than --help may.
+
+        make_job(*parsed).run()
+    except InputError as error:
+        problem = str(error)
+    except OSError as error:
+        full = error.errno == errno.ENOSPC or "No space left" in str(error)
+        problem = f"{error}" + (
+            ". Free some disk space; the same command then resumes." if full else ""
+        )
+    except KeyboardInterrupt:
+        print("\nStopped. The same command resumes.", file=sys.stderr)
+        return 130
+    else:
+        return 0
+    print(f"fishjax: {problem}", file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

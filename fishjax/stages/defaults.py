@@ -1,0 +1,69 @@
+"""Every setting, with its default. docs/reference.md explains them."""
+
+import dataclasses
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from fishjax.synth.recipe import Recipe
+
+# Unlike the paper's, these fish are mostly level, are lit by the scene, and vary more in size.
+_STAGE1 = Recipe(
+    counts=(0.0, 0.1, 0.25, 0.3, 0.35),
+    size=(0.07, 0.55),
+    bend=0.1,
+    matched=0.5,
+    lighting=True,
+    upright=0.75,
+    blur=0.007,
+)
+_STAGE2 = dataclasses.replace(_STAGE1, counts=(0.2, 0.4, 0.4), match="confident", min_area=0.0)
+
+# What the settings left at None come to. The demo's is sized for a first run of a few minutes.
+BUDGET = {"steps": 700, "pool": 800, "fish": 600}
+DEMO_BUDGET = {"steps": 120, "pool": 96, "fish": 96}
+
+
+def default_config(stage: str = "") -> ConfigDict:
+    """The laptop recipe, locked against typos."""
+    settings = {
+        "stage": stage,
+        "seed": 0,
+        "data": {"dataset": "", "tfds": placeholder(bool)},
+        "model": {
+            "encoder": "dinov2_small",
+            "pretrained": True,
+            "weights": "",
+            "freeze": placeholder(bool),
+            "height": 252,
+            "width": 448,
+            "threshold": 0.5,
+            "zoom": True,
+        },
+        "train": {
+            "steps": placeholder(int),
+            "epochs": placeholder(int),
+            "batch_size": 8,
+            "learning_rate": placeholder(float),
+            "weight_decay": 0.05,
+            "pool": placeholder(int),
+            "fish": placeholder(int),
+            "crop_zoom": 3.0,
+            "log_every": 10,
+            "checkpoint_seconds": 60.0,
+        },
+        "stage1": dataclasses.asdict(_STAGE1) | {"fish_weight": 5.0},
+        "stage2": dataclasses.asdict(_STAGE2)
+        | {
+            "fish_weight": 2.0,
+            "paste": True,
+            "rounds": 2,
+            "epochs": placeholder(int),
+            "rate_factor": 0.7,
+            "settled": 0.98,
+            "doubt": 0.1,
+            "frames": 300,
+        },
+        "generate": {"count": 64, "format": "coco", "height": 504, "width": 896},
+    }
+    return ConfigDict(settings).lock()

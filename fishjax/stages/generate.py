@@ -1,0 +1,82 @@
+"""Write stage 1 composites as a COCO or YOLO dataset."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from fishjax.data import exports, pictures
+from fishjax.data.files import digest, write_file, write_json
+from fishjax.data.images import Mask, Rgb, write_image
+from fishjax.progress import log, progress
+from fishjax.stages import settings
+from fishjax.stages.defaults import BUDGET
+from fishjax.stages.job import Job
+from fishjax.stages.workdir import claimed
+from fishjax.synth.compositor import composite_batch
+from fishjax.training.scenes import Scene, Views, scene_batch
+
+_BATCH = 4
+
+
+def _composites(job: Job, habitats: list[Scene]) -> Iterator[tuple[Rgb, list[Mask]]]:
+    """Each picture, with a mask for each fish that shows in it."""
+    config, count = job.config, job.config.generate.count
+    views = Views((config.generate.height, config.generate.width), config.train.crop_zoom)
+    bank = jax.device_put(job.bank(config.train.fish or min(2 * count, BUDGET["fish"])))
+    keys = jax.random.split(jax.random.key(config.seed + 1), (-(-count // _BATCH), _BATCH))
+    for first in range(0, count, _BATCH):
+        frames = scene_batch(habitats, views, config.seed, range(first, first + _BATCH))["frame"]
+        no_fish = np.zeros(frames.shape[:3], np.float32)
+        made = jax.device_get(
+            composite_batch(keys[first // _BATCH], frames, no_fish, bank, job.recipe("stage1"))
+        )
+        for image, ids in zip(made.image[: count - first], made.instances, strict=False):
+            yield image, [ids == k for k in np.unique(ids) if k]
+
+
+def run(job: Job) -> None:
+    config, split = job.config.generate, job.dataset.open("train", "none")
+    habitats = [Scene(frame) for frame in split.frames if frame.empty]
+    if not habitats:
+        log.warning("No frame is in a folder called `empty`, so all are taken to be free of fish.")
+    used = ("stage", "seed", "generate.", "train.fish", "train.crop_zoom")
+    facts = {
+        "the training data": split.digest,
+        "--cutouts": None if job.cutouts is None else digest(job.cutouts.tobytes()),
+        **{k: v for k, v in settings.flatten(job.config).items() if k.startswith(used)},
+    }
+    coco: dict[str, Any] = {
+        "info": {},
+        "images": [],
+        "annotations": [],
+        "categories": exports.COCO_CATEGORIES,
+    }
+    with claimed(job, "run.json", facts) as workdir:
+        tiles: list[Rgb] = []
+        made = _composites(job, habitats or [Scene(frame) for frame in split.frames])
+        for number, (image, fish) in enumerate(progress(made, "Generating", config.count), 1):
+            name = f"{number:06}"
+            if config.format == "yolo":
+                name = f"{'val' if number % 10 == 2 else 'train'}/{name}"
+                write_file(
+                    workdir / "labels" / f"{name}.txt",
+                    "".join(map(exports.yolo_line, fish)).encode(),
+                )
+            else:
+                size = {"height": config.height, "width": config.width}
+                coco["images"].append({"id": number, "file_name": f"{name}.jpg", **size})
+                for mask in fish:
+                    coco["annotations"].append(
+                        exports.coco_annotation(mask, number, len(coco["annotations"]) + 1)
+                    )
+            write_image(workdir / "images" / f"{name}.jpg", image)
+            if len(tiles) < pictures.SHEET:
+                tiles.append(pictures.outlined(image, label=np.any(fish, 0) if fish else None))
+        if config.format == "yolo":
+            write_file(workdir / "data.yaml", exports.YOLO_DATA.encode())
+        else:
+            write_json(workdir / "annotations.json", coco)
+        write_image(workdir / "contact_sheet.png", pictures.contact_sheet(tiles))
+    log.info("%d pictures with %s labels are in %s", config.count, config.format.upper(), workdir)

@@ -1,0 +1,138 @@
+"""Flags and a config, checked and joined into one job."""
+
+import dataclasses
+import importlib
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from fishjax.data import saved_model
+from fishjax.data.cutouts import read_cutouts
+from fishjax.data.datasets import DATASETS, Dataset
+from fishjax.data.files import cache_folder
+from fishjax.data.layouts import SPLITS
+from fishjax.data.saved_model import ModelSettings
+from fishjax.errors import InputError
+from fishjax.inference.model import Model
+from fishjax.stages import settings
+from fishjax.stages.defaults import default_config
+from fishjax.synth.compositor import Bank
+from fishjax.synth.fish import fish_bank
+from fishjax.synth.recipe import Recipe
+
+# The stages, with the flags that each can use besides the data and the workdir.
+STAGES = {
+    "stage1": ("cutouts", "model"),
+    "stage2": ("cutouts", "model"),
+    "unsupervised": ("cutouts", "model"),
+    "supervised": ("model",),
+    "evaluate": ("model", "split"),
+    "predict": ("model", "split"),
+    "generate": ("cutouts",),
+}
+_NEED_A_MODEL = ("stage2", "evaluate", "predict")
+_SHAPING = ("encoder", "height", "width", "threshold", "zoom")  # The settings that a model keeps.
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    config: ConfigDict
+    dataset: Dataset
+    workdir: Path
+    model_settings: ModelSettings
+    model: Path | None
+    cutouts: Bank | None
+    split: str | None
+
+    def run(self) -> None:
+        if jax.config.values["jax_compilation_cache_dir"] is None:
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+            jax.config.update("jax_compilation_cache_max_size", 1 << 30)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        importlib.import_module(f"fishjax.stages.{self.config.stage}").run(self)
+
+    def load_model(self) -> Model:
+        """The `--model`, under any settings that were overridden."""
+        assert self.model
+        return Model(self.model_settings, saved_model.read_variables(self.model))
+
+    def recipe(self, stage: str) -> Recipe:
+        return Recipe(
+            **{field.name: self.config[stage][field.name] for field in dataclasses.fields(Recipe)}
+        )
+
+    def bank(self, count: int) -> Bank:
+        """The `--cutouts`, or else `count` procedural fish."""
+        return (
+            fish_bank(jax.random.key(self.config.seed), count)
+            if self.cutouts is None
+            else self.cutouts
+        )
+
+
+def _path(flags: dict[str, Any], name: str) -> Path | None:
+    if flags[name] is None:
+        return None
+    path = Path(flags[name]).expanduser()
+    if not flags[name] or (name != "workdir" and not path.exists()):
+        raise InputError(f"--{name}={flags[name]} does not exist.")
+    return path
+
+
+def _dataset(name: str, root: Path | None, tfds: bool | None) -> Dataset:
+    name = name or ("footage" if root else "demo")
+    if name not in DATASETS:
+        raise settings.unknown("dataset", name, DATASETS)
+    if name == "demo" and root:
+        raise InputError("The demo is built in, and takes no --data.")
+    if name != "demo" and not root:
+        raise InputError(f"The {name} dataset needs --data=PATH.")
+    return Dataset(name, root or Path(), tfds)
+
+
+def make_job(flags: dict[str, Any], overrides: dict[str, str]) -> Job:
+    """A setting comes from `overrides`, else from the `--model` if it keeps it, else the config."""
+    config = settings.load_config(flags["config"]) if flags["config"] else default_config()
+    model, cutouts = _path(flags, "model"), _path(flags, "cutouts")
+    saved = saved_model.read_settings(model) if model else None
+    if saved:
+        config.model.update({name: getattr(saved, name) for name in _SHAPING})
+    settings.override(config, overrides)
+    settings.check(config)
+
+    stage = config.stage = flags["stage"] or config.stage
+    if not stage:
+        raise InputError("Give a --config, such as --config=stage1, or a --stage. See --help.")
+    if stage not in STAGES:
+        raise settings.unknown("stage", stage, STAGES)
+    for name in ("cutouts", "model", "split"):
+        if flags[name] and name not in STAGES[stage]:
+            raise InputError(f"The {stage} stage has no use for --{name}.")
+    if flags["split"] not in (None, *SPLITS):
+        raise settings.unknown("split", flags["split"], SPLITS)
+    if stage in _NEED_A_MODEL and not model:
+        raise InputError(f"The {stage} stage needs --model=DIR, a trained model.")
+    if saved and saved.encoder != config.model.encoder:
+        raise InputError(f"{model} has a {saved.encoder} encoder, not {config.model.encoder}.")
+    if config.model.weights and (saved or not config.model.pretrained):
+        raise InputError("model.weights has no use with --model, or with model.pretrained=False.")
+    if saved and saved.supervised and stage == "unsupervised":
+        raise InputError(f"{model} learned from human masks. Carry it on with --stage=stage2.")
+
+    dataset = _dataset(
+        flags["dataset"] or config.data.dataset, _path(flags, "data"), config.data.tfds
+    )
+    config.data.dataset = dataset.name
+    shaping = {name: config.model[name] for name in _SHAPING}
+    supervised = stage == "supervised" or bool(saved and saved.supervised)
+    return Job(
+        config=config,
+        dataset=dataset,
+        workdir=_path(flags, "workdir") or Path("runs", stage),
+        model_settings=ModelSettings(**shaping, supervised=supervised),
+        model=model,
+        cutouts=read_cutouts(cutouts) if cutouts else None,
+        split=flags["split"],
+    )

@@ -1,0 +1,1 @@
+"""One training loop, and the objectives and batch sources that are handed to it."""

@@ -1,0 +1,52 @@
+"""Orbax checkpoints of one phase of training. Only the latest is kept."""
+
+import errno
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+from orbax.checkpoint.experimental import v1 as ocp
+
+from fishjax.errors import InputError
+
+
+def _open(folder: Path) -> ocp.training.Checkpointer:
+    latest = ocp.training.preservation_policies.LatestN(1)
+    return ocp.training.Checkpointer(
+        folder.resolve(), preservation_policy=latest, cleanup_tmp_directories=True
+    )
+
+
+def _by_path(state: PyTree) -> dict[str, np.ndarray]:
+    """Host arrays in a flat dict, which ties a checkpoint to no device count and no class."""
+    leaves = jax.tree.leaves_with_path(state)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(x) for path, x in leaves
+    }
+
+
+def save(folder: Path, step: int, state: PyTree) -> None:
+    """The previous checkpoint is removed only when this one is whole."""
+    try:
+        with _open(folder) as checkpointer:
+            checkpointer.save(step, _by_path(state), force=True)
+    except ValueError as error:  # TensorStore reports the system's errors as these.
+        raise OSError(errno.EIO, str(error).split(" [")[0], str(folder)) from error
+
+
+def restore(folder: Path, like: PyTree) -> tuple[int, PyTree]:
+    """The latest step and state, or 0 and `like` if none was saved."""
+    with _open(folder) as checkpointer:
+        if checkpointer.latest is None:
+            return 0, like
+        wanted = _by_path(like)
+        try:
+            saved = checkpointer.load(abstract_state=wanted)
+        except (ValueError, OSError, KeyError) as error:
+            raise InputError(
+                f"The checkpoint in {folder} is damaged. Delete that folder to redo its phase."
+            ) from error
+        return checkpointer.latest.step, jax.tree.unflatten(
+            jax.tree.structure(like), [saved[k] for k in wanted]
+        )

@@ -1,0 +1,161 @@
+"""The training loop. Every kind of training is an objective and a batch source handed to it."""
+
+import collections
+import concurrent.futures
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, ArrayLike, PyTree
+from tensorboardX import SummaryWriter
+
+from fishjax.data.images import Rgb, write_image
+from fishjax.errors import InputError
+from fishjax.models.layers import Training
+from fishjax.models.segmenter import Variables
+from fishjax.progress import progress
+from fishjax.training import checkpoints, parallel
+
+Batch = dict[str, Any]
+Source = Callable[[int], Batch]  # The batch of a step. It depends on nothing but the step.
+
+_PICTURES = 4  # How many times a phase draws its batch.
+_AHEAD = 3  # Batches that are made while the devices work.
+
+
+class Objective(NamedTuple):
+    """What to minimise.
+
+    Attributes:
+        loss: `(variables, constants, batch, train) -> loss, (new statistics, outputs)`, on one
+            device. The loss is that of the whole batch, over all devices.
+        draw: makes a picture of a batch's outputs.
+        constants: arrays that each device keeps.
+    """
+
+    loss: Callable[[Variables, PyTree, Batch, Training], tuple[Array, tuple[Variables, Batch]]]
+    draw: Callable[[Batch], Rgb]
+    constants: PyTree = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Phase:
+    """One run of AdamW, with a short warm-up and a cosine decay."""
+
+    name: str
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    seed: int
+    log_every: int = 10
+    checkpoint_seconds: float = 60
+
+    def schedule(self) -> optax.Schedule:
+        rate, warm_up = self.learning_rate, self.steps // 20
+        return optax.warmup_cosine_decay_schedule(rate / 20, rate, warm_up, self.steps)
+
+    def optimiser(self) -> optax.GradientTransformation:
+        def is_kernel(params: PyTree) -> PyTree:
+            return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
+
+        adamw = optax.adamw(self.schedule(), weight_decay=self.weight_decay, mask=is_kernel)
+        return optax.chain(optax.clip_by_global_norm(1.0), adamw)
+
+
+class State(NamedTuple):
+    step: ArrayLike
+    variables: Variables
+    optimiser: optax.OptState
+
+
+def example_keys(seed: ArrayLike, step: ArrayLike, index: Array) -> Array:
+    """A key for each example of a step. So resuming needs no random state, nor the same devices."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(
+        jax.random.fold_in(jax.random.key(seed), step), index
+    )
+
+
+def _update(objective: Objective, phase: Phase) -> Callable[..., tuple[State, Batch]]:
+    def update(state: State, constants: PyTree, batch: Batch) -> tuple[State, Batch]:
+        seed, constants = constants
+        train = Training(
+            example_keys(seed, state.step, batch["index"]), batch["weight"], parallel.total
+        )
+
+        def loss(params: PyTree) -> tuple[Array, tuple[Variables, Batch]]:
+            return objective.loss(state.variables | {"params": params}, constants, batch, train)
+
+        params = state.variables["params"]
+        (value, (statistics, outputs)), grads = jax.value_and_grad(loss, has_aux=True)(params)
+        steps, optimiser = phase.optimiser().update(parallel.mean(grads), state.optimiser, params)
+        variables = {**statistics, "params": optax.apply_updates(params, steps)}
+        return State(state.step + 1, variables, optimiser), outputs | {"loss": value[None]}
+
+    return parallel.on_devices(update)
+
+
+def prefetched(source: Source, steps: range) -> Iterator[Batch]:
+    """The batches of `steps`, made ahead on other threads and dealt out to the devices."""
+    with concurrent.futures.ThreadPoolExecutor(_AHEAD) as threads:
+        waiting: collections.deque[concurrent.futures.Future[Batch]] = collections.deque()
+        for step in steps:
+            waiting.append(threads.submit(lambda s: parallel.spread(source(s)), step))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def train(
+    objective: Objective,
+    make_source: Callable[[], Source],
+    variables: Variables,
+    phase: Phase,
+    workdir: Path,
+) -> Variables:
+    """Trains `variables`, or resumes. `make_source` is not called if the phase is already done."""
+    folder = workdir / "checkpoints" / phase.name
+    fresh = State(np.int32(0), variables, jax.jit(phase.optimiser().init)(variables["params"]))
+    done, state = checkpoints.restore(folder, fresh)
+    if done == phase.steps:
+        return state.variables
+
+    batches = prefetched(make_source(), range(done, phase.steps))
+    update, state = _update(objective, phase), parallel.replicate(state)
+    constants = parallel.replicate((np.uint32(phase.seed), objective.constants))
+    bar, saved_at = progress(batches, phase.name, phase.steps, done), time.monotonic()
+    with SummaryWriter(str(workdir / "tensorboard" / phase.name), purge_step=done + 1) as curves:
+        for step, batch in enumerate(bar, done + 1):
+            state, outputs = update(state, constants, batch)
+            last = step == phase.steps
+            if last or step == 1 or step % phase.log_every == 0:
+                loss = float(parallel.collect(outputs["loss"], 1)[0])
+                _stop_unless_finite(loss, phase, step)
+                bar.set_postfix(loss=f"{loss:.4f}", refresh=False)
+                curves.add_scalar("loss", loss, step)
+                curves.add_scalar("learning_rate", float(phase.schedule()(step - 1)), step)
+            if last or step % max(phase.steps // _PICTURES, 50) == 0:
+                picture = objective.draw(parallel.collect(outputs, phase.batch_size))
+                curves.add_image("batch", picture, step, dataformats="HWC")
+                write_image(workdir / "batches" / f"{phase.name}_{step:06}.jpg", picture)
+            if last or time.monotonic() - saved_at >= phase.checkpoint_seconds:
+                _stop_unless_finite(state, phase, step)
+                curves.flush()
+                checkpoints.save(folder, step, state)
+                saved_at = time.monotonic()
+    return jax.device_get(state.variables)
+
+
+def _stop_unless_finite(values: PyTree, phase: Phase, step: int) -> None:
+    if not all(np.isfinite(np.asarray(x)).all() for x in jax.tree.leaves(values)):
+        raise InputError(
+            f"The loss turned NaN by step {step} of {phase.name}. The last good checkpoint is "
+            "kept. Train in a new workdir, with --config.train.learning_rate below "
+            f"{phase.learning_rate:g}."
+        )

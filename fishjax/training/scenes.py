@@ -1,0 +1,77 @@
+"""Real frames, cropped on the host into batches of one size."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import UInt8
+
+from fishjax.data.frames import Frame
+from fishjax.data.images import Rgb, resize
+from fishjax.training.loop import Batch
+
+Confidence = UInt8[np.ndarray, "h w"]  # The probability of fish, from 0 to 255, at any size.
+
+
+class Scene(NamedTuple):
+    """A frame and what is known of its fish. With no `confidence` it is an empty habitat."""
+
+    frame: Frame
+    confidence: Callable[[], Confidence] | None = None
+
+
+def human_scene(frame: Frame) -> Scene:
+    return Scene(frame, lambda: frame.mask().astype(np.uint8) * 255)
+
+
+@dataclasses.dataclass(frozen=True)
+class Views:
+    """How frames are cropped: never stretched, and mirrored half of the time.
+
+    Attributes:
+        size: the (height, width) of a view.
+        zoom: half of the views are magnified, by up to this, and aim at a fish if there is one.
+    """
+
+    size: tuple[int, int]
+    zoom: float
+
+
+def _view(rng: np.random.Generator, scene: Scene, views: Views) -> tuple[Rgb, Confidence]:
+    zoom = views.zoom ** rng.uniform(0.2, 1) if rng.random() < 0.5 else 1
+    image = scene.frame.image(round(max(views.size) * zoom))
+    whole, size = np.array(image.shape[:2]), np.array(views.size)
+    confidence = (
+        resize(scene.confidence(), image.shape[:2])
+        if scene.confidence
+        else np.zeros(whole, np.uint8)
+    )
+    span = np.clip(np.round(size * (whole / size).min() / zoom).astype(int), 1, whole)
+    corner = rng.integers(whole - span + 1)
+    if len(fish := np.flatnonzero(confidence > 127)):
+        aim = np.array(np.unravel_index(rng.choice(fish), confidence.shape))
+        corner = np.clip(aim - (span * rng.uniform(0.3, 0.7, 2)).astype(int), 0, whole - span)
+    window = slice(corner[0], corner[0] + span[0]), slice(corner[1], corner[1] + span[1])
+    mirror = rng.choice([1, -1])
+    image, confidence = (resize(x[window], views.size)[:, ::mirror] for x in (image, confidence))
+    return image, confidence
+
+
+@functools.lru_cache(maxsize=4)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+
+def shuffled(seed: int, count: int, examples: range) -> list[int]:
+    """Which of `count` things each numbered example is. Each epoch takes all of them once."""
+    return [int(_order(seed, n // count, count)[n % count]) for n in examples]
+
+
+def scene_batch(scenes: Sequence[Scene], views: Views, seed: int, examples: range) -> Batch:
+    """The `frame` and `confidence` of some numbered examples from an endless stream."""
+    chosen = zip(examples, shuffled(seed, len(scenes), examples), strict=True)
+    made = [_view(np.random.default_rng([seed, 1, n]), scenes[i], views) for n, i in chosen]
+    frames, confidences = zip(*made, strict=True)
+    return {"frame": np.stack(frames), "confidence": np.stack(confidences)}

@@ -1,0 +1,181 @@
+"""Training a segmenter: its examples, its loss, and its two kinds of batch source."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from fishjax import ops
+from fishjax.data.images import Rgb
+from fishjax.data.pictures import SHEET, contact_sheet, outlined
+from fishjax.models.layers import Training
+from fishjax.models.segmenter import Segmenter, Variables
+from fishjax.progress import progress
+from fishjax.synth.compositor import Bank, composite_batch
+from fishjax.synth.recipe import Recipe
+from fishjax.training import loop, parallel
+from fishjax.training.loop import Batch
+from fishjax.training.scenes import Scene, Views, scene_batch, shuffled
+
+IGNORED = -1  # The label of a pixel that the loss leaves out.
+
+
+@dataclasses.dataclass(frozen=True)
+class Lesson:
+    """What a phase learns from.
+
+    Attributes:
+        scenes: real frames, with whatever is known of their fish.
+        views: how they are cropped.
+        recipe: how fish from `bank` are pasted on them, or None to paste nothing.
+        doubt: a pixel whose confidence is over this, but not over 0.5, is left out of the loss.
+        fish_weight: how much more a fish pixel counts in the cross-entropy than another.
+    """
+
+    scenes: Sequence[Scene]
+    views: Views
+    recipe: Recipe | None = None
+    bank: Bank | None = None
+    doubt: float = 0.5
+    fish_weight: float = 1.0
+
+
+def segmentation_loss(
+    logits: Float[Array, "b h w"],
+    labels: Int[Array, "b h w"],
+    train: Training,
+    fish_weight: float = 1.0,
+) -> Float[Array, ""]:
+    """Cross-entropy plus Dice, pooled like the score over the pixels of the whole batch.
+
+    The Dice is not optax's, because its sums have to run over all devices.
+    """
+    weight, fish = (
+        (labels != IGNORED) * train.weights[:, None, None],
+        (labels == 1).astype(jnp.float32),
+    )
+    entropy, found = optax.sigmoid_binary_cross_entropy(logits, fish), jax.nn.sigmoid(logits)
+    entropy *= 1 + (fish_weight - 1) * fish
+    sums = jnp.stack([jnp.sum(weight * x) for x in (1, entropy, found * fish, found + fish)])
+    pixels, entropy, overlap, mass = train.total(sums)
+    return entropy / jnp.maximum(pixels, 1) + 1 - (2 * overlap + 1) / (mass + 1)
+
+
+def _examples(lesson: Lesson, keys: PRNGKeyArray, batch: Batch, bank: Array) -> Batch:
+    """The `image` and `labels` of a batch of scenes."""
+    image, confidence = batch["frame"], ops.to_float(batch["confidence"])
+    fish = confidence > 0.5
+    if lesson.recipe:
+        image, fish, *_ = composite_batch(keys, image, confidence, bank, lesson.recipe)
+    labels = jnp.where(fish, 1, jnp.where(confidence > lesson.doubt, IGNORED, 0))
+    return {"image": image, "labels": labels.astype(jnp.int8)}
+
+
+def _loss(
+    network: Segmenter,
+    lesson: Lesson,
+    variables: Variables,
+    bank: Array,
+    batch: Batch,
+    train: Training,
+) -> tuple[Array, tuple[Variables, Batch]]:
+    apply = functools.partial(network.apply, variables, mutable="batch_stats")
+    if "maps" in batch:
+        logits, statistics = apply(batch["maps"], batch["image"], train, method="decode")
+    else:
+        batch = _examples(lesson, train.fold(0).keys, batch, bank)
+        logits, statistics = apply(batch["image"], train.fold(1))
+    outputs = {"image": batch["image"], "label": batch["labels"] == 1, "found": logits > 0}
+    loss = segmentation_loss(logits, batch["labels"], train, lesson.fish_weight)
+    return loss, (dict(statistics), outputs)
+
+
+def _draw(outputs: Batch) -> Rgb:
+    shown = zip(*(outputs[name][:SHEET] for name in ("image", "found", "label")), strict=True)
+    return contact_sheet([outlined(*example) for example in shown])
+
+
+def _examples_of(step: int, batch_size: int) -> range:
+    return range(step * batch_size, (step + 1) * batch_size)
+
+
+def _pool_source(
+    network: Segmenter, encoder: PyTree, lesson: Lesson, phase: loop.Phase, size: int
+) -> loop.Source:
+    """Runs a frozen encoder over `size` examples once, and serves batches of them from memory."""
+
+    def encode(_: None, constants: PyTree, batch: Batch) -> tuple[None, Batch]:
+        params, bank, seed = constants
+        made = _examples(
+            lesson, loop.example_keys(seed, jnp.int32(-1), batch["number"]), batch, bank
+        )
+        maps = network.apply({"params": {"encoder": params}}, made["image"], method="encode")
+        return None, made | {"maps": jax.tree.map(lambda x: x.astype(jnp.float16), maps)}
+
+    run = parallel.on_devices(encode)
+    constants = parallel.replicate((encoder, lesson.bank, np.uint32(phase.seed)))
+    # A CPU is fastest on one picture at a time, which stays in its cache.
+    chunk = parallel.devices() * (1 if jax.default_backend() == "cpu" else 8)
+
+    def scenes(part: int) -> Batch:
+        numbers = _examples_of(part, chunk)
+        return scene_batch(lesson.scenes, lesson.views, phase.seed, numbers) | {
+            "number": np.array(numbers)
+        }
+
+    parts, pool = range(-(-size // chunk)), None
+    for part, batch in enumerate(
+        progress(loop.prefetched(scenes, parts), f"{phase.name} features", len(parts))
+    ):
+        made = parallel.collect(run(None, constants, batch)[1], chunk)
+        pool = pool or jax.tree.map(lambda x: np.empty((len(parts), *x.shape), x.dtype), made)
+        for store, x in zip(jax.tree.leaves(pool), jax.tree.leaves(made), strict=True):
+            store[part] = x
+
+    def source(step: int) -> Batch:
+        chosen = np.divmod(
+            shuffled(phase.seed + 1, size, _examples_of(step, phase.batch_size)), chunk
+        )
+        return jax.tree.map(lambda x: x[chosen], pool)
+
+    return source
+
+
+def train_segmenter(
+    network: Segmenter,
+    variables: Variables,
+    lesson: Lesson,
+    phase: loop.Phase,
+    pool: int | None,
+    workdir: Path,
+) -> Variables:
+    """Runs one phase.
+
+    With a `pool` size the encoder is frozen, and the decoder learns from that many cached
+    examples. Without, everything learns, and each step pastes fresh fish on the devices.
+    """
+    loss = functools.partial(_loss, network, lesson)
+    if pool is None:
+
+        def source(step: int) -> Batch:
+            return scene_batch(
+                lesson.scenes, lesson.views, phase.seed, _examples_of(step, phase.batch_size)
+            )
+
+        return loop.train(
+            loop.Objective(loss, _draw, lesson.bank), lambda: source, variables, phase, workdir
+        )
+
+    params = dict(variables["params"])
+    encoder, size = params.pop("encoder"), min(pool, phase.steps * phase.batch_size)
+    cached = functools.partial(_pool_source, network, encoder, lesson, phase, size)
+    trained = loop.train(
+        loop.Objective(loss, _draw), cached, variables | {"params": params}, phase, workdir
+    )
+    return trained | {"params": trained["params"] | {"encoder": encoder}}

@@ -1,0 +1,66 @@
+"""Small datasets, and ways to run the command on them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from fishjax.data.images import write_image
+from fishjax.main import main
+from fishjax.synth.compositor import composite_batch
+from fishjax.synth.fish import fish_bank
+from fishjax.synth.recipe import Recipe
+
+ROOT = Path(__file__).parent.parent
+
+
+def write_dataset(root):
+    """12 training and 6 validation frames of plain water, two in three with a fish."""
+    rng = np.random.default_rng(0)
+    water = (rng.integers(70, 170, (18, 1, 1, 3)) + rng.integers(0, 4, (18, 80, 120, 3))).astype(
+        np.uint8
+    )
+    recipe = Recipe(counts=(0, 1), size=(0.4, 0.6), match="none", lighting=True, bend=0.05)
+    keys, bank = jax.random.split(jax.random.key(1), 18), fish_bank(jax.random.key(2), 6)
+    made = jax.device_get(
+        composite_batch(keys, water, np.zeros(water.shape[:3], np.float32), bank, recipe)
+    )
+    for i in range(18):
+        empty = i % 3 == 0
+        split, name = "train" if i < 12 else "val", f"{'empty' if empty else 'fish'}/{i}.png"
+        write_image(root / split / "images" / name, water[i] if empty else made.image[i])
+        write_image(root / split / "masks" / name, made.mask[i] & (not empty))
+    return root
+
+
+def arguments(*settings, **flags):
+    flags = {"config": ROOT / "tests" / "tiny.py"} | flags
+    given = [f"--{name}={value}" for name, value in flags.items() if value is not None]
+    return given + [f"--config.{setting}" for setting in settings]
+
+
+def run(*settings, **flags):
+    """Runs the command in this process, with the tiny config unless another is named."""
+    return main(arguments(*settings, **flags))
+
+
+def start(*settings, devices=1, **flags):
+    """Starts the command as a process of its own."""
+    command = [sys.executable, "-m", "fishjax.main", *arguments(*settings, **flags)]
+    return subprocess.Popen(
+        command, cwd=ROOT, env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
+    )
+
+
+def losses(workdir, phase="stage1"):
+    """The loss curve, as TensorBoard reads it."""
+    events = EventAccumulator(str(workdir / "tensorboard" / phase)).Reload()
+    return np.array([event.value for event in events.Scalars("loss")])
+
+
+def weights(workdir):
+    return (workdir / "model" / "weights.safetensors").read_bytes()

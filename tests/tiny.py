@@ -1,0 +1,17 @@
+"""A config that shrinks the real one to a smoke run, on the tiny encoders of tests/golden."""
+
+from fishjax.models.encoders import ENCODERS
+from fishjax.stages.defaults import default_config
+from tests.parity import TINY
+
+ENCODERS.update(TINY)
+
+
+def get_config():
+    config = default_config("stage1")
+    config.model.update(encoder="tiny_dinov2", height=56, width=84)
+    config.train.update(steps=60, batch_size=6, pool=48, fish=8, learning_rate=0.01, log_every=1)
+    config.stage1.update(counts=(0, 0.5, 0.5), size=(0.3, 0.6), matched=0.0)
+    config.stage2.update(counts=(0, 0.5, 0.5), size=(0.3, 0.6), matched=0.0)
+    config.generate.update(count=6, height=56, width=84)
+    return config
