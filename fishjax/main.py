@@ -1,16 +1,19 @@
-"""fishjax: find and outline fish in underwater pictures without labelling a frame.
+"""fishjax: find and outline fish in underwater video without labelling a frame.
 
   fishjax --config=stage1                      a first model, on the built-in demo
   fishjax --config=unsupervised --data=frames  learn from your own pictures
-  fishjax --stage=predict --model=runs/unsupervised/model --data=more_frames
+  fishjax --stage=predict --model=runs/unsupervised/model --data=videos
+  fishjax --config=detector --dataset=yolo --data=labelled   learn species from boxes
 
 Stages:
   stage1        learn from synthetic fish pasted into empty habitats
   stage2        improve a --model on real frames, with synthetic fish added
   unsupervised  stage 1, then stage 2
   supervised    learn from human masks
-  evaluate      score a --model: fish IoU, Dice, AP and a PR curve
-  predict       write a --model's mask for each picture
+  detector      learn to find and name species, from boxes
+  evaluate      score a --model against masks or boxes
+  predict       write a --model's detections.csv for pictures and video, and masks for pictures
+  enhance       write clearer copies of pictures and video
   generate      write a synthetic dataset as COCO or YOLO
 """
 
@@ -27,8 +30,9 @@ from fishjax.errors import InputError
 _FLAGS = {
     "config": "a config file, or a packaged one: a training stage's name, or paper/deepfish",
     "stage": "overrides the config's stage",
-    "dataset": "demo, footage (the default with --data), deepfish, deepsalmon or masks",
-    "data": "the dataset's root; for footage, a folder or a picture",
+    "dataset": "demo, footage (the default with --data), masks, coco, yolo, voc, deepfish, "
+    "deepsalmon or lifeclef",
+    "data": "the dataset's root; for footage, a folder, a picture or a video",
     "cutouts": "a folder of RGBA fish to paste (default: procedural fish)",
     "model": "a trained model to start from or predict with",
     "workdir": "where all outputs go (default: runs/<stage>); the same command again resumes",
@@ -37,7 +41,8 @@ _FLAGS = {
 _SETTINGS = """
 Any setting can be given as --config.NAME=VALUE. docs/reference.md lists them. For example:
   --config.train.steps=200
-  --config.model.encoder=mit_b4      dinov2_small (the default), or mit_b0 to mit_b5
+  --config.model.encoder=mit_b4      dinov2_small, mobilenet_v3, or mit_b0 to mit_b5
+  --config.video.fps=0               look at every frame, not 5 a second
   --config.model.pretrained=False    download nothing, and train from scratch"""
 
 

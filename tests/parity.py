@@ -14,8 +14,10 @@ import numpy as np
 from fishjax.data.weights import import_encoder, read_weights
 from fishjax.models.dinov2 import Dinov2
 from fishjax.models.encoders import ENCODERS, Encoder
+from fishjax.models.layers import normalise
 from fishjax.models.mit import MixTransformer
-from fishjax.models.segmenter import Segmenter, normalise, variable_shapes
+from fishjax.models.segmenter import Segmenter
+from fishjax.models.variables import variable_shapes
 
 GOLDEN = Path(__file__).parent / "golden"
 TINY = {

@@ -11,7 +11,8 @@ from fishjax import InputError
 from fishjax.data.weights import import_encoder, read_weights
 from fishjax.models.encoders import ENCODERS
 from fishjax.models.mit import depthwise
-from fishjax.models.segmenter import Segmenter, variable_shapes
+from fishjax.models.segmenter import Segmenter
+from fishjax.models.variables import variable_shapes
 from tests import parity
 
 

@@ -2,19 +2,22 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import importlib.util
 from pathlib import Path
 from typing import Literal
 
 from fishjax.data import demo, images
-from fishjax.data.files import digest
+from fishjax.data.box_datasets import BOX_DATASETS, open_boxes, read_labels
+from fishjax.data.files import MEDIA_SUFFIXES, digest, find_files
 from fishjax.data.frames import Frame, Split
+from fishjax.data.labels.sheets import Labels
 from fishjax.data.layouts import LAYOUTS, SPLITS, Entry
 from fishjax.errors import InputError
 from fishjax.progress import progress
 
-DATASETS = ("demo", *LAYOUTS)
-_PUBLISHED = ("deepfish", "deepsalmon")
+DATASETS = ("demo", *LAYOUTS, *BOX_DATASETS)
+_PUBLISHED = ("deepfish", "deepsalmon", "lifeclef")
 
 # none: no mask is opened. some: those that exist. all: a missing one is an error.
 # all_or_none: as `all`, unless the split has no mask whatever.
@@ -57,10 +60,25 @@ class Dataset:
     name: str
     root: Path = Path()
     tfds: bool | None = None
+    protocol: str = "unseen"
+
+    @property
+    def has_boxes(self) -> bool:
+        return self.name in BOX_DATASETS
+
+    @functools.cached_property
+    def _labels(self) -> Labels:
+        return read_labels(self.name, self.root, self.protocol)
 
     def splits(self) -> list[str]:
+        if self.has_boxes:
+            return [split for split in SPLITS if split in self._labels.splits]
         found = demo.SIZES if self.name == "demo" else LAYOUTS[self.name](self.root)
         return [split for split in SPLITS if found.get(split)]
+
+    def scored_split(self) -> str:
+        """The split to score when none is named."""
+        return min(self.splits(), key=("val", "test", "train").index, default="val")
 
     def _require(self, split: str) -> None:
         if split not in (splits := self.splits()):
@@ -69,6 +87,9 @@ class Dataset:
             )
 
     def open(self, split: str, masks: Masks) -> Split:
+        """Frames, with their masks."""
+        if self.has_boxes:
+            raise InputError(f"The {self.name} dataset has boxes, which are for --config=detector.")
         self._require(split)
         if self.name == "demo":
             return demo.demo_split(split, masks != "none")
@@ -87,22 +108,35 @@ class Dataset:
         ]
         return Split(frames, content)
 
-    def unchecked(self, split: str | None) -> list[Frame]:
-        """The pictures of one split or of all, named by their paths under the root."""
+    def open_boxes(self, split: str, classes: tuple[str, ...] | None = None) -> Split:
+        """Frames with boxes, numbered by a model's `classes` or else by the dataset's own."""
+        if not self.has_boxes and self.name != "demo":
+            raise InputError(f"This needs boxes. Name a --dataset from {', '.join(BOX_DATASETS)}.")
+        self._require(split)
+        if self.name == "demo":
+            return demo.demo_boxes(split)
+        purpose = f"{self.protocol} {split if self.protocol == 'mixed' else split == 'train'}"
+        cached_as = (self.root, purpose) if self._through_tfds() else None
+        return open_boxes(self._labels, split, classes or self._labels.classes, cached_as)
+
+    def files(self, split: str | None) -> dict[str, Path]:
+        """The pictures and videos of one split or of all, by their paths under the root."""
+        if self.name == "demo":
+            root = demo.demo_folder()
+            names = f"{split}_" if split else ""
+            return {n: path for n, path in find_files(root).items() if path.name.startswith(names)}
+        if self.name == "footage" and split in (None, "train"):
+            if not (found := find_files(self.root, MEDIA_SUFFIXES)):
+                raise InputError(f"There is no picture or video in {self.root}.")
+            return found
         if split:
             self._require(split)
         splits = [split] if split else self.splits()
-        if self.name == "demo":
-            return [frame for s in splits for frame in demo.demo_split(s, labelled=False).frames]
-        layout, base = (
-            LAYOUTS[self.name](self.root),
-            self.root.parent if self.root.is_file() else self.root,
-        )
-        return [
-            Frame(e.image.relative_to(base).as_posix(), e.image.read_bytes)
-            for s in splits
-            for e in layout[s]
-        ]
+        if self.has_boxes:
+            paths = {sheet.path for s in splits for sheet in self._labels.splits[s]}
+        else:
+            paths = {entry.image for s in splits for entry in LAYOUTS[self.name](self.root)[s]}
+        return {path.relative_to(self.root).as_posix(): path for path in sorted(paths)}
 
     def _through_tfds(self) -> bool:
         possible = self.name != "footage" and importlib.util.find_spec("array_record") is not None

@@ -1,12 +1,16 @@
 """The built-in dataset: procedural scenes, some with procedural fish that training never sees."""
 
+import dataclasses
 import functools
+from pathlib import Path
 
 import jax
 import numpy as np
 
+from fishjax.data.files import cache_folder, write_file
 from fishjax.data.frames import Frame, Split
 from fishjax.data.images import encode_image
+from fishjax.metrics.detection import Truth
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.habitats import procedural_habitat
@@ -24,13 +28,15 @@ def _key(purpose: int, *numbers: int) -> jax.Array:
 
 
 @functools.cache
-def _scene(split: int, index: int, empty: bool) -> tuple[bytes, bytes]:
+def _scene(split: int, index: int, empty: bool) -> tuple[bytes, bytes, np.ndarray]:
     image, mask = np.asarray(_habitat(_key(0, split, index))), np.zeros(_SIZE, bool)
+    boxes = np.zeros((0, 4), np.float32)
     if not empty:
         fish, keys = fish_bank(_key(1, split, index), 3), _key(2, split, index)[None]
         made = composite_batch(keys, image[None], mask[None].astype(np.float32), fish, _FISH)
         image, mask = np.asarray(made.image[0]), np.asarray(made.mask[0])
-    return encode_image(image, ".jpg"), encode_image(mask, ".png")
+        boxes = np.array(made.boxes[0], np.float32)
+    return encode_image(image, ".jpg"), encode_image(mask, ".png"), boxes[boxes[:, 2] > 0]
 
 
 def demo_split(split: str, labelled: bool) -> Split:
@@ -43,3 +49,22 @@ def demo_split(split: str, labelled: bool) -> Split:
         return Frame(name, lambda: scene()[0], (lambda: scene()[1]) if labelled else None, empty)
 
     return Split([frame(index) for index in range(SIZES[split])], f"demo-{split}")
+
+
+def demo_boxes(split: str) -> Split:
+    """The same frames, with a box for each fish."""
+    frames = []
+    for index, frame in enumerate(demo_split(split, labelled=False).frames):
+        boxes = _scene(list(SIZES).index(split), index, frame.empty)[2]
+        truth = Truth(boxes, np.zeros(len(boxes), int), np.zeros(len(boxes), bool))
+        frames.append(dataclasses.replace(frame, truth=truth, size=_SIZE))
+    return Split(frames, f"demo-{split}")
+
+
+def demo_folder() -> Path:
+    """All the frames, as files in the cache."""
+    folder = cache_folder() / "demo"
+    for frame in (frame for split in SIZES for frame in demo_split(split, labelled=False).frames):
+        if not (folder / frame.name).exists():
+            write_file(folder / frame.name, frame.read_image())
+    return folder

@@ -1,8 +1,10 @@
 """Finding, fingerprinting and safely writing files."""
 
+import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,21 @@ import platformdirs
 from fishjax.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
-VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".mts", ".m2ts", ".flv", ".webm")
+VIDEO_SUFFIXES = (
+    ".mp4",
+    ".mov",
+    ".avi",
+    ".mkv",
+    ".mts",
+    ".m2ts",
+    ".flv",
+    ".webm",
+    ".m4v",
+    ".mpg",
+    ".mpeg",
+    ".wmv",
+)
+MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES
 WORKDIR_MARK = ".fishjax"  # A folder that holds this is output, and is never read as input.
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
@@ -47,6 +63,10 @@ def find_files(root: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> dict[s
     return dict(sorted(found.items()))
 
 
+def is_video(name: str) -> bool:
+    return name.lower().endswith(VIDEO_SUFFIXES)
+
+
 def digest(*parts: bytes | str) -> str:
     """A short fingerprint of some content."""
     total = hashlib.sha256()
@@ -55,12 +75,26 @@ def digest(*parts: bytes | str) -> str:
     return total.hexdigest()[:16]
 
 
-def write_file(path: Path, content: bytes) -> None:
-    """Writes all of `content` or nothing, so that a kill or a full disk leaves the old file."""
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which then becomes `path`. A kill or a full disk leaves the old one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{digest(path.name)}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(path: Path, value: Any) -> None:

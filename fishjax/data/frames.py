@@ -2,8 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
 
 from fishjax.data import images
+from fishjax.metrics.detection import Truth
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -12,9 +17,17 @@ class Frame:
     read_image: Callable[[], bytes]
     read_mask: Callable[[], bytes] | None = None
     empty: bool = False  # Known to show no fish.
+    truth: Truth | None = None
+    size: tuple[int, int] = (0, 0)  # The (height, width) that `truth` is measured in.
+    read_plate: Callable[[], bytes] | None = None
 
     def image(self, longest: int | None = None) -> images.Rgb:
         return images.decode_image(self.read_image(), self.name, longest)
+
+    def plate(self, longest: int | None = None) -> images.Rgb | None:
+        return (
+            images.decode_image(self.read_plate(), self.name, longest) if self.read_plate else None
+        )
 
     def mask(self) -> images.Mask:
         assert self.read_mask, f"{self.name} was loaded without a mask"
@@ -24,14 +37,17 @@ class Frame:
 @dataclasses.dataclass(frozen=True)
 class Split:
     frames: list[Frame]
-    digest: str  # Changes whenever the frames or their masks do.
+    digest: str  # Changes whenever the frames or their labels do.
+    classes: tuple[str, ...] = ("fish",)
+    notes: dict[str, int] = dataclasses.field(default_factory=dict)  # On what was mended.
+    samples: dict[str, list[Path]] = dataclasses.field(default_factory=dict)  # Crops, by class.
 
     @property
     def labelled(self) -> bool:
         return all(frame.read_mask for frame in self.frames)
 
 
-def evenly(frames: list[Frame], most: int) -> list[Frame]:
-    """Up to `most` of the frames, evenly spaced."""
-    count = min(most, len(frames))
-    return [frames[i * len(frames) // count] for i in range(count)]
+def evenly(items: list[T], most: int) -> list[T]:
+    """Up to `most` of the items, evenly spaced."""
+    count = min(most, len(items))
+    return [items[i * len(items) // count] for i in range(count)]

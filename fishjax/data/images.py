@@ -40,11 +40,21 @@ def opened(content: bytes, name: object) -> Iterator[Image.Image]:
         raise InputError(f"{name} is damaged: {error}") from error
 
 
+def _orientation(picture: Image.Image) -> int:
+    return picture.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def orientation(content: bytes, name: object) -> int:
+    """The EXIF code: 1 is upright, and from 5 to 8 the stored rows are the upright columns."""
+    with opened(content, name) as picture:
+        return _orientation(picture)
+
+
 def image_size(content: bytes, name: object) -> tuple[int, int]:
     """The upright (height, width)."""
     with opened(content, name) as picture:
-        turned = picture.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
-        turned &= picture.format != "TIFF"  # Pillow already gives a TIFF's upright size.
+        # Pillow already gives a TIFF's upright size.
+        turned = _orientation(picture) in (5, 6, 7, 8) and picture.format != "TIFF"
         return picture.size if turned else (picture.height, picture.width)
 
 
@@ -95,6 +105,16 @@ def shrink(image: Shaped[np.ndarray, "h w *c"], longest: int) -> np.ndarray:
     """The same picture with no side over `longest`."""
     scale = min(longest / max(image.shape[:2]), 1)
     return resize(image, tuple(max(round(side * scale), 1) for side in image.shape[:2]))
+
+
+def same_way_up(canvas: tuple[int, int], size: tuple[int, ...]) -> tuple[int, int]:
+    """`canvas`, turned if need be so that it is tall where `size` is."""
+    return canvas if (canvas[0] - canvas[1]) * (size[0] - size[1]) >= 0 else (canvas[1], canvas[0])
+
+
+def fit_scale(size: tuple[int, ...], canvas: tuple[int, int]) -> float:
+    """The scale at which a picture just fits a canvas that is the same way up."""
+    return min(max(canvas) / max(size), min(canvas) / min(size))
 
 
 def encode_image(image: np.ndarray, suffix: str) -> bytes:

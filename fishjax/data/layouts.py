@@ -11,7 +11,7 @@ from fishjax.data.files import VIDEO_SUFFIXES, digest, find_files
 from fishjax.errors import InputError
 
 SPLITS = ("train", "val", "test")
-_SPLIT_FOLDERS = {
+SPLIT_FOLDERS = {
     "train": "train",
     "val": "val",
     "valid": "val",
@@ -44,7 +44,9 @@ def footage(root: Path) -> Layout:
     """A picture, or a folder of them, with no masks."""
     if not (images := find_files(root)):
         only = (
-            " Video is not read: save frames from it." if find_files(root, VIDEO_SUFFIXES) else ""
+            " A segmenter learns from stills: save frames from the video."
+            if find_files(root, VIDEO_SUFFIXES)
+            else ""
         )
         raise InputError(f"There is no picture in {root}.{only}")
     return {
@@ -77,24 +79,29 @@ def _pairs(root: Path, prefix: str = "") -> list[Entry]:
     return entries
 
 
+def hashed_splits(names: list[str]) -> list[str]:
+    """A split for each name: 80/10/10, in the order of their hashes."""
+    tenth, order = max(round(len(names) / 10), 1), sorted(names, key=digest)
+    chosen = {name: ("val", "test", "train")[min(i // tenth, 2)] for i, name in enumerate(order)}
+    chosen[order[-1]] = "train"
+    return [chosen[name] for name in names]
+
+
 def masks(root: Path) -> Layout:
     """`images/` and `masks/`, with split folders above them, or inside them, or with none.
 
     With none, the frames are split 80/10/10 in the order of their names' hashes.
     """
     layout: Layout = collections.defaultdict(list)
-    for folder, split in _SPLIT_FOLDERS.items():
+    for folder, split in SPLIT_FOLDERS.items():
         if (root / folder / "images").is_dir():
             layout[split] += _pairs(root / folder, f"{folder}/")
     if layout:
         return dict(layout)
     entries = _pairs(root)
-    named = [_SPLIT_FOLDERS.get(entry.name.split("/")[0]) for entry in entries]
+    named = [SPLIT_FOLDERS.get(entry.name.split("/")[0]) for entry in entries]
     if not any(named):
-        entries.sort(key=lambda entry: digest(entry.name))
-        tenth = max(round(len(entries) / 10), 1)
-        named = [("val", "test", "train")[min(i // tenth, 2)] for i in range(len(entries))]
-        named[-1] = "train"
+        named = [*hashed_splits([entry.name for entry in entries])]
     for entry, chosen in zip(entries, named, strict=True):
         layout[chosen or "train"].append(entry)
     return {split: sorted(found) for split, found in layout.items()}

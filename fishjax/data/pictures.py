@@ -1,20 +1,18 @@
 """Pictures for people to look at."""
 
-import io
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from fishjax.data.files import write_file
 from fishjax.data.images import Mask, Rgb, resize, shrink
-from fishjax.metrics.segmentation import Curve
+from fishjax.metrics.detection import Detections
 
 SHEET = 16  # Pictures on a contact sheet.
 _TILE = 448
 _FOUND, _LABEL = (255, 60, 200), (255, 255, 255)
+_PARTS = (255, 70, 70), (255, 230, 0), (0, 255, 255), (255, 255, 255)
 
 
 def outlined(image: Rgb, found: Mask | None = None, label: Mask | None = None) -> Rgb:
@@ -28,6 +26,43 @@ def outlined(image: Rgb, found: Mask | None = None, label: Mask | None = None) -
     return tile
 
 
+def _rectangle(tile: Rgb, box: np.ndarray, colour: tuple[int, ...]) -> tuple[int, int]:
+    x, y, width, height = np.round(box).astype(int).tolist()
+    cv2.rectangle(tile, (x, y, width, height), colour)
+    return x, y
+
+
+def boxed(
+    image: Rgb,
+    found: Detections | None = None,
+    classes: Sequence[str] = (),
+    true: np.ndarray | None = None,
+) -> Rgb:
+    """A copy of a tile's size, with detections named in magenta and `true` boxes in white."""
+    scale = _TILE / max(image.shape[:2])
+    tile = np.array(resize(image, tuple(max(round(side * scale), 1) for side in image.shape[:2])))
+    for box in () if true is None else true:
+        _rectangle(tile, box * scale, _LABEL)
+    for box, score, label in zip(*found or (), strict=True):
+        x, y = _rectangle(tile, box * scale, _FOUND)
+        text, at = (
+            f"{classes[label]} {score:.2f}",
+            (max(min(x, tile.shape[1] - 150), 0), max(y - 4, 10)),
+        )
+        for offset, colour in ((1, (0, 0, 0)), (0, (255, 255, 120))):
+            place = at[0] + offset, at[1] + offset
+            cv2.putText(tile, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.4, colour, 1, cv2.LINE_AA)
+    return tile
+
+
+def with_parts(crop: Rgb, windows: np.ndarray) -> Rgb:
+    """An enlarged crop with each part's window, given in units of the crop, in its own colour."""
+    tile = np.array(resize(crop, (_TILE // 3,) * 2))
+    for box, colour in zip(windows, _PARTS, strict=True):
+        _rectangle(tile, box * len(tile), colour)
+    return tile
+
+
 def contact_sheet(tiles: Sequence[Rgb]) -> Rgb:
     columns = math.ceil(math.sqrt(len(tiles)))
     height, width = np.max([tile.shape[:2] for tile in tiles], 0) + 2
@@ -36,15 +71,3 @@ def contact_sheet(tiles: Sequence[Rgb]) -> Rgb:
         top, left = index // columns * height + 1, index % columns * width + 1
         sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
     return sheet
-
-
-def write_pr_curve(path: Path, curve: Curve, title: str) -> None:
-    from matplotlib.figure import Figure  # Slow to import, and only scoring needs it.
-
-    figure = Figure((4.5, 4.5), layout="constrained")
-    axes = figure.subplots()
-    axes.plot(100 * curve.recall, 100 * curve.precision)
-    axes.set(xlabel="Recall (%)", ylabel="Precision (%)", xlim=(0, 101), ylim=(0, 101), title=title)
-    axes.grid(alpha=0.3)
-    figure.savefig(png := io.BytesIO(), format="png", dpi=120)
-    write_file(path, png.getvalue())

@@ -3,15 +3,19 @@
 import dataclasses
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from fishjax.data.files import digest, read_json, write_file, write_json
+from fishjax import ops
+from fishjax.data.files import file_digest, read_json, write_file, write_json
 from fishjax.errors import InputError
-from fishjax.models.encoders import ENCODERS
-from fishjax.models.segmenter import Segmenter, Variables, variable_shapes
+from fishjax.models.detector import Detector, Head
+from fishjax.models.encoders import ENCODERS, Encoder
+from fishjax.models.segmenter import Segmenter
+from fishjax.models.variables import Variables, variable_shapes
 
 FORMAT_VERSION = 1
 MAX_SIDE = 4096
@@ -25,9 +29,12 @@ class ModelSettings:
     Attributes:
         encoder: a key of `ENCODERS`.
         height: with `width`, the size that the network sees.
-        threshold: a pixel with a higher probability is fish.
+        threshold: a pixel, or a detection, with a higher score is fish.
         zoom: whether each fish found gets a second, closer look.
-        supervised: whether human masks went into the weights.
+        supervised: whether human labels went into the weights.
+        enhance: the enhancement that its input goes through, or `none`.
+        classes: the names of its labels.
+        head: that of a detector; a segmenter has none.
     """
 
     encoder: str
@@ -36,6 +43,9 @@ class ModelSettings:
     threshold: float
     zoom: bool
     supervised: bool = False
+    enhance: str = "none"
+    classes: tuple[str, ...] = ("fish",)
+    head: Head | None = None
 
     def __post_init__(self) -> None:
         if self.encoder not in ENCODERS:
@@ -46,23 +56,40 @@ class ModelSettings:
             raise InputError(f"model.height and model.width must be from 32 to {MAX_SIDE}.")
         if not 0 < self.threshold < 1:
             raise InputError(f"model.threshold is {self.threshold}; it must be between 0 and 1.")
+        if self.enhance not in (methods := ("none", *ops.ENHANCERS)):
+            raise InputError(
+                f"model.enhance is {self.enhance!r}; choose from {', '.join(methods)}."
+            )
 
     @property
-    def network(self) -> Segmenter:
-        return Segmenter(ENCODERS[self.encoder])
+    def spec(self) -> Encoder:
+        return ENCODERS[self.encoder]
+
+    @property
+    def segmenter(self) -> Segmenter:
+        return Segmenter(self.spec, self.enhance)
+
+    @property
+    def detector(self) -> Detector:
+        assert self.head
+        return Detector(self.spec, len(self.classes), self.head, self.enhance)
+
+    @property
+    def network(self) -> nn.Module:
+        return self.detector if self.head else self.segmenter
 
     @property
     def size(self) -> tuple[int, int]:
         """(height, width), rounded to what the encoder can take."""
-        step = ENCODERS[self.encoder].multiple
+        step = self.spec.multiple
         return round(self.height / step) * step, round(self.width / step) * step
 
 
 def save_model(folder: Path, settings: ModelSettings, variables: Variables) -> None:
     flat = {name: np.ascontiguousarray(x) for name, x in flatten_dict(variables, sep="/").items()}
     write_file(folder / _WEIGHTS, safetensors.numpy.save(flat))
-    about = {"format_version": FORMAT_VERSION, "task": "segmentation", "classes": ["fish"]}
-    write_json(folder / _SETTINGS, about | {"settings": dataclasses.asdict(settings)})
+    about = {"format_version": FORMAT_VERSION, "settings": dataclasses.asdict(settings)}
+    write_json(folder / _SETTINGS, about)
 
 
 def _find(folder: Path) -> Path:
@@ -79,7 +106,9 @@ def read_settings(folder: Path) -> ModelSettings:
     try:
         if (version := saved["format_version"]) > FORMAT_VERSION:
             raise InputError(f"its format is version {version}. Upgrade fishjax to open it.")
-        return ModelSettings(**saved["settings"])
+        settings = saved["settings"]
+        head = Head(**settings["head"]) if settings["head"] else None
+        return ModelSettings(**settings | {"classes": tuple(settings["classes"]), "head": head})
     except (KeyError, TypeError, InputError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"Cannot use {path}: {cause}") from error
@@ -95,9 +124,9 @@ def read_variables(folder: Path) -> Variables:
         jax.tree.map(np.shape, v) for v in (variables, variable_shapes(settings.network))
     )
     if found != wanted:
-        raise InputError(f"{path} does not hold the weights of a {settings.encoder} segmenter.")
+        raise InputError(f"{path} does not hold the weights of the model in {_SETTINGS}.")
     return variables
 
 
 def weights_digest(folder: Path) -> str:
-    return digest((_find(folder) / _WEIGHTS).read_bytes())
+    return file_digest(_find(folder) / _WEIGHTS)

@@ -1,4 +1,4 @@
-"""Importing pretrained weights, as `transformers` saves them, from the hub or a folder."""
+"""Importing pretrained weights, as `transformers` or `timm` save them, from the hub or a folder."""
 
 import pickle
 import re
@@ -15,6 +15,7 @@ from fishjax.data.torch_file import read_torch_file
 from fishjax.errors import InputError
 from fishjax.models.dinov2 import Dinov2
 from fishjax.models.mit import MixTransformer
+from fishjax.models.mobilenet import MobileNet
 
 Tensors = dict[str, np.ndarray]
 _FILES = ("model.safetensors", "pytorch_model.bin")  # The nvidia/mit-* models have the second.
@@ -44,8 +45,17 @@ _NAMES = {
         r"stage(\d)/fc(\d)": r"encoder.block.\1.{block}.mlp.dense\2",
         r"stage(\d)/depthwise": r"encoder.block.\1.{block}.mlp.dwconv.dwconv",
     },
+    MobileNet: {
+        r"stem": "conv_stem",
+        r"block0_0/project": "blocks.0.0.conv_pw",
+        r"block(\d)_(\d)/expand": r"blocks.\1.\2.conv_pw",
+        r"block(\d)_(\d)/depthwise": r"blocks.\1.\2.conv_dw",
+        r"block(\d)_(\d)/project": r"blocks.\1.\2.conv_pwl",
+        r"block(\d)_(\d)/reduce": r"blocks.\1.\2.se.conv_reduce",
+        r"block(\d)_(\d)/excite": r"blocks.\1.\2.se.conv_expand",
+    },
 }
-_LEAVES = {"kernel": ".weight", "scale": ".weight", "bias": ".bias"}
+_LEAVES = {"kernel": ".weight", "scale": ".weight", "bias": ".bias", "gain": ".gain"}
 
 
 def _locate(source: str) -> Path:
@@ -82,7 +92,35 @@ def read_weights(source: str) -> Tensors:
     return {re.sub(r"^(segformer|dinov2)\.", "", name): x for name, x in tensors.items()}
 
 
-def _their_names(module: Dinov2 | MixTransformer, path: str) -> list[str]:
+def _fold_norms(tensors: Tensors) -> Tensors:
+    """Turns each of timm's convolutions and its batch norm into unit kernels, gains and biases."""
+    folded = {
+        name: x.squeeze((2, 3)) if ".se." in name and x.ndim == 4 else x
+        for name, x in tensors.items()
+    }
+    for name in tensors:
+        if not (norm := re.fullmatch(r"(.*)bn(\d)\.running_var", name)):
+            continue
+        order = ("conv_stem", "conv_pw", "conv_dw", "conv_pwl")
+        if norm[1].startswith("blocks.0."):  # The first block does not expand.
+            order = ("conv_dw", "conv_pw")
+        present = [norm[1] + conv for conv in order if f"{norm[1]}{conv}.weight" in tensors]
+        for conv in present[int(norm[2]) - 1 :][:1]:
+            scale, bias, mean, variance = (
+                tensors[name.replace("running_var", leaf)]
+                for leaf in ("weight", "bias", "running_mean", "running_var")
+            )
+            kernel, scale = tensors[f"{conv}.weight"], scale / np.sqrt(variance + 1e-5)
+            length = np.sqrt(np.square(kernel).sum((1, 2, 3), keepdims=True)) + 1e-12
+            folded[f"{conv}.weight"], folded[f"{conv}.gain"] = (
+                kernel / length,
+                scale * length.ravel(),
+            )
+            folded[f"{conv}.bias"] = bias - mean * scale
+    return folded
+
+
+def _their_names(module: Any, path: str) -> list[str]:
     """The tensors behind one of our parameters: several, where a stage stacks its blocks."""
     layer, _, leaf = path.rpartition("/")
     layer, suffix = (layer, _LEAVES[leaf]) if leaf in _LEAVES else (path, "")
@@ -98,6 +136,7 @@ def import_encoder(
     module: Any, shapes: dict[str, Any], tensors: Tensors, source: str
 ) -> dict[str, Any]:
     """The parameters of an encoder, in the tree of `shapes`. All misfits are reported together."""
+    tensors = _fold_norms(tensors) if isinstance(module, MobileNet) else tensors
     params, problems, used = {}, [], set()
     for path, wanted in flatten_dict(shapes, sep="/").items():
         names = _their_names(module, path)

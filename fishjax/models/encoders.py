@@ -6,6 +6,7 @@ import flax.linen as nn
 
 from fishjax.models.dinov2 import PATCH, Dinov2
 from fishjax.models.mit import MixTransformer
+from fishjax.models.mobilenet import MobileNet
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Encoder:
         decoder_width: the channels of the decoder above it.
         coarse: it has no fine map, so the decoder needs sharpening.
         general: its pretrained features serve as they are, so it is frozen by default.
+        pace: the learning rate of its pretrained weights, over that of the layers above.
+        fixed: a pattern for those of its pretrained parameters that are not worth their gradient.
     """
 
     module: nn.Module
@@ -27,6 +30,8 @@ class Encoder:
     decoder_width: int
     coarse: bool = False
     general: bool = False
+    pace: float = 0.1
+    fixed: str = ""
 
 
 def _mit(number: int, *depths: int) -> Encoder:
@@ -39,6 +44,14 @@ def _mit(number: int, *depths: int) -> Encoder:
 ENCODERS = {
     "dinov2_small": Encoder(
         Dinov2(), "facebook/dinov2-small", PATCH, 96, coarse=True, general=True
+    ),
+    "mobilenet_v3": Encoder(
+        MobileNet(),
+        "timm/mobilenetv3_large_100.ra_in1k",
+        multiple=16,
+        decoder_width=48,
+        pace=0.5,
+        fixed=r"stem|block[01]|.*depthwise/(kernel|gain)",
     ),
     "mit_b0": _mit(0, 2, 2, 2, 2),
     "mit_b1": _mit(1, 2, 2, 2, 2),

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
+from fishjax import ops
+
+Images = Shaped[Array, "batch h w 3"]
 Maps = tuple[Float[Array, "batch _ _ _"], ...]
 
 
@@ -18,9 +21,19 @@ class Training(NamedTuple):
     weights: Float[Array, " batch"]  # 0 for an example that only pads the batch.
     total: Callable[[Array], Array]  # Sums a value over all devices.
 
+    def mean(self, values: Float[Array, " batch"]) -> Float[Array, ""]:
+        """The mean over the whole batch, on all devices."""
+        return self.total(values @ self.weights) / self.total(self.weights.sum())
+
     def fold(self, number: int | Array) -> "Training":
         """The same, with keys of its own for layer `number`."""
         return self._replace(keys=jax.vmap(lambda k: jax.random.fold_in(k, number))(self.keys))
+
+
+def normalise(images: Images) -> Float[Array, "batch h w 3"]:
+    """Scales by ImageNet's mean and deviation, as every pretrained encoder expects."""
+    mean, deviation = jnp.array([0.485, 0.456, 0.406]), jnp.array([0.229, 0.224, 0.225])
+    return (ops.to_float(images) - mean) / deviation
 
 
 def drop(x: Array, rate: float | Array, train: Training | None, channels: bool = False) -> Array:

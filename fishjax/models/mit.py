@@ -1,37 +1,14 @@
 """The Mix Transformer, SegFormer's encoder (Xie et al. 2021)."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from fishjax.models.depthwise import depthwise
 from fishjax.models.layers import Attention, Maps, Training, drop
 
 _EPSILON = 1e-5
 _DROP_PATH = 0.1  # The rate of stochastic depth in the last block; the first has none.
-
-
-def _shifts(x: Float[Array, "b h w c"]) -> list[Array]:
-    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    return [padded[:, i : i + x.shape[1], j : j + x.shape[2]] for i in range(3) for j in range(3)]
-
-
-@jax.custom_vjp
-def depthwise(x: Float[Array, "b h w c"], taps: Float[Array, "9 c"]) -> Float[Array, "b h w c"]:
-    """A 3x3 depthwise convolution as shifted products: XLA's own is 30 times slower on a CPU."""
-    return sum(
-        (shifted * tap for shifted, tap in zip(_shifts(x), taps, strict=True)), jnp.zeros(())
-    )
-
-
-def _depthwise_backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    x, taps = saved
-    grad = jax.lax.optimization_barrier(grad)
-    by_tap = jnp.stack([jnp.sum(shifted * grad, (0, 1, 2)) for shifted in _shifts(x)])
-    return depthwise(grad, taps[::-1]), by_tap
-
-
-depthwise.defvjp(lambda x, taps: (depthwise(x, taps), (x, taps)), _depthwise_backward)
 
 
 class _Depthwise(nn.Module):
@@ -39,7 +16,7 @@ class _Depthwise(nn.Module):
     def __call__(self, x: Float[Array, "b h w c"]) -> Array:
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (3, 3, 1, x.shape[-1]))
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
-        return depthwise(x, kernel.reshape(9, -1)) + bias
+        return depthwise(x, kernel, 1) + bias
 
 
 class _Block(nn.Module):

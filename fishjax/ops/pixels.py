@@ -4,6 +4,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
+Planes = Float[Array, "*channels h w"]  # Channels first, so that a CPU vectorises along the rows.
+
 
 def to_float(image: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
     """Gives uint8, bool or float pixels as float32 in [0, 1]."""
@@ -26,3 +28,14 @@ def to_dtype(image: Float[Array, "*shape"], dtype: DTypeLike) -> Shaped[Array, "
     if dtype == jnp.bool_:
         return image >= 0.5
     return image.astype(dtype)
+
+
+def to_planes(image: Shaped[ArrayLike, "h w 3"]) -> Float[Array, "3 h w"]:
+    if jnp.ndim(image) != 3 or jnp.shape(image)[2] != 3:
+        raise ValueError(f"An RGB image is height x width x 3, not {jnp.shape(image)}.")
+    return to_float(jnp.moveaxis(jnp.asarray(image), 2, 0))
+
+
+def from_planes(planes: Float[Array, "3 h w"], like: ArrayLike) -> Shaped[Array, "h w 3"]:
+    """Undoes `to_planes(like)`, clipping to the range."""
+    return jnp.moveaxis(to_dtype(jnp.clip(planes, 0, 1), jnp.result_type(like)), 0, 2)

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from fishjax.ops.sampling import pixel_grid, sample_bilinear
 
-_RIDGE = 1e-8  # Keeps equation 3 solvable when the points lie on one line.
+_FLAT = 1e-4  # Points whose squared spread along some direction is under this lie on one line.
 _COINCIDENT = 1e-3  # Points this close, over the spread of all the points, count as one.
 _NEWTON_STEPS = 12
 
@@ -51,7 +51,11 @@ def tps_solve(source: Float[ArrayLike, "n 2"], target: Float[ArrayLike, "n 2"]) 
 
     bending = jnp.where(kept & kept.T, _kernel(squared), jnp.eye(count))
     plane = kept * jnp.concatenate([jnp.ones((count, 1)), centres], 1)
-    system = jnp.block([[bending, plane], [plane.T, -_RIDGE * jnp.eye(3)]])
+    # Nothing fixes the slope across a line of points. This holds it at 0, and vanishes otherwise.
+    slack = _FLAT * jnp.linalg.inv(
+        jnp.sum(plane[:, None] * plane[..., None], 0) + _FLAT * jnp.eye(3)
+    )
+    system = jnp.block([[bending, plane], [plane.T, -slack @ slack]])
     solution = jnp.linalg.solve(system, jnp.pad(kept * moves, ((0, 3), (0, 0))))
     return Spline(origin, spread, centres, solution[:count], solution[count:].at[0].add(shift))
 

@@ -22,28 +22,34 @@ _STAGE2 = dataclasses.replace(_STAGE1, counts=(0.2, 0.4, 0.4), match="confident"
 # What the settings left at None come to. The demo's is sized for a first run of a few minutes.
 BUDGET = {"steps": 700, "pool": 800, "fish": 600}
 DEMO_BUDGET = {"steps": 120, "pool": 96, "fish": 96}
+DETECTOR_STEPS, DEMO_DETECTOR_STEPS = 8000, 300
 
 
 def default_config(stage: str = "") -> ConfigDict:
     """The laptop recipe, locked against typos."""
+    detector = stage == "detector"
     settings = {
         "stage": stage,
         "seed": 0,
-        "data": {"dataset": "", "tfds": placeholder(bool)},
+        "data": {"dataset": "", "tfds": placeholder(bool), "protocol": "unseen"},
         "model": {
-            "encoder": "dinov2_small",
+            "encoder": "mobilenet_v3" if detector else "dinov2_small",
             "pretrained": True,
             "weights": "",
             "freeze": placeholder(bool),
-            "height": 252,
-            "width": 448,
+            "height": 240 if detector else 252,
+            "width": 320 if detector else 448,
             "threshold": 0.5,
             "zoom": True,
+            "enhance": "none",
         },
         "train": {
             "steps": placeholder(int),
             "epochs": placeholder(int),
             "batch_size": 8,
+            "accumulate": 1,
+            "optimiser": "adamw",
+            "encoder_pace": placeholder(float),
             "learning_rate": placeholder(float),
             "weight_decay": 0.05,
             "pool": placeholder(int),
@@ -64,6 +70,26 @@ def default_config(stage: str = "") -> ConfigDict:
             "doubt": 0.1,
             "frames": 300,
         },
+        "detector": {
+            "dae": False,
+            "cluster": False,
+            "parts": False,
+            "layout": False,
+            "plates": True,
+            "paste": 3,
+            "shifts": 5,
+            "fish_size": 30,
+            "crop": 0.55,
+            "zoom": (0.8, 1.6),
+            "turn": 20.0,
+            "upend": 0.0,
+            "relight": 1.0,
+            "balance": 0.5,
+            "regions": 48,
+        },
+        "features": {"crops": 1024, "epochs": 20, "batch_size": 32},
+        "video": {"fps": 5.0},
+        "enhance": {"method": "balance", "reference": ""},
         "generate": {"count": 64, "format": "coco", "height": 504, "width": 896},
     }
     return ConfigDict(settings).lock()

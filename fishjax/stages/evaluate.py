@@ -1,14 +1,15 @@
-"""Score a model on a split with masks."""
+"""Score a model on a split with labels."""
 
 from pathlib import Path
 
-from fishjax.data import pictures
+from fishjax.data import pictures, plots
 from fishjax.data.files import write_json
 from fishjax.data.frames import Frame, evenly
 from fishjax.data.images import write_image
 from fishjax.inference.model import Model
 from fishjax.metrics.segmentation import pr_curve, scores, tally
 from fishjax.progress import log, progress
+from fishjax.stages import box_scores
 from fishjax.stages.job import Job
 from fishjax.stages.workdir import claimed
 
@@ -38,9 +39,8 @@ def score(model: Model, frames: list[Frame], split: str, workdir: Path) -> None:
         result | {"threshold": threshold, "split": split, "frames": len(frames)},
     )
     write_image(workdir / "predictions.png", pictures.contact_sheet(tiles))
-    pictures.write_pr_curve(
-        workdir / "pr_curve.png", pr_curve(counts), f"Fish pixels, AP {result['ap']:.1f}"
-    )
+    title = f"Fish pixels, AP {result['ap']:.1f}"
+    plots.write_pr_curves(workdir / "pr_curve.png", {"fish": pr_curve(counts)[1:]}, title)
     log.info(
         "%s: fish IoU %.2f, Dice %.2f, AP %.2f", split, result["iou"], result["dice"], result["ap"]
     )
@@ -48,7 +48,14 @@ def score(model: Model, frames: list[Frame], split: str, workdir: Path) -> None:
 
 
 def run(job: Job) -> None:
-    split = job.split or ("train" if job.dataset.name == "footage" else "val")
-    model, frames = job.load_model(), job.dataset.open(split, "all").frames
+    split, model = job.split or job.dataset.scored_split(), job.load_model()
+    if isinstance(model, Model) and not job.dataset.has_boxes:
+        frames = job.dataset.open(split, "all").frames
+        with claimed(job) as workdir:
+            score(model, frames, split, workdir)
+        return
+    # A model with one class finds fish of any kind, so the dataset keeps its own classes.
+    boxes = job.dataset.open_boxes(split, model.classes if len(model.classes) > 1 else None)
     with claimed(job) as workdir:
-        score(model, frames, split, workdir)
+        box_scores.show(model, boxes.frames, workdir)
+        box_scores.score(model, boxes, split, workdir)

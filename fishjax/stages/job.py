@@ -15,9 +15,9 @@ from fishjax.data.files import cache_folder
 from fishjax.data.layouts import SPLITS
 from fishjax.data.saved_model import ModelSettings
 from fishjax.errors import InputError
-from fishjax.inference.model import Model
+from fishjax.inference.loading import AnyModel, at_work
 from fishjax.stages import settings
-from fishjax.stages.defaults import default_config
+from fishjax.stages.defaults import BUDGET, DEMO_BUDGET, default_config
 from fishjax.synth.compositor import Bank
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.recipe import Recipe
@@ -28,12 +28,15 @@ STAGES = {
     "stage2": ("cutouts", "model"),
     "unsupervised": ("cutouts", "model"),
     "supervised": ("model",),
+    "detector": ("model",),
     "evaluate": ("model", "split"),
     "predict": ("model", "split"),
+    "enhance": ("split",),
     "generate": ("cutouts",),
 }
 _NEED_A_MODEL = ("stage2", "evaluate", "predict")
-_SHAPING = ("encoder", "height", "width", "threshold", "zoom")  # The settings that a model keeps.
+_TRAIN_A_SEGMENTER = ("stage1", "stage2", "unsupervised", "supervised")
+_SHAPING = ("encoder", "height", "width", "threshold", "zoom", "enhance")  # A model keeps these.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,10 +56,27 @@ class Job:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
         importlib.import_module(f"fishjax.stages.{self.config.stage}").run(self)
 
-    def load_model(self) -> Model:
+    def load_model(self) -> AnyModel:
         """The `--model`, under any settings that were overridden."""
         assert self.model
-        return Model(self.model_settings, saved_model.read_variables(self.model))
+        return at_work(self.model_settings, saved_model.read_variables(self.model))
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the encoder stays as it is."""
+        model = self.config.model
+        return (
+            self.model_settings.spec.general and model.pretrained
+            if model.freeze is None
+            else model.freeze
+        )
+
+    def budget(self, name: str) -> int:
+        """One of the `train` settings whose default depends on the dataset."""
+        return (
+            self.config.train[name]
+            or (DEMO_BUDGET if self.dataset.name == "demo" else BUDGET)[name]
+        )
 
     def recipe(self, stage: str) -> Recipe:
         return Recipe(
@@ -81,7 +101,7 @@ def _path(flags: dict[str, Any], name: str) -> Path | None:
     return path
 
 
-def _dataset(name: str, root: Path | None, tfds: bool | None) -> Dataset:
+def _dataset(name: str, root: Path | None, data: ConfigDict) -> Dataset:
     name = name or ("footage" if root else "demo")
     if name not in DATASETS:
         raise settings.unknown("dataset", name, DATASETS)
@@ -89,12 +109,18 @@ def _dataset(name: str, root: Path | None, tfds: bool | None) -> Dataset:
         raise InputError("The demo is built in, and takes no --data.")
     if name != "demo" and not root:
         raise InputError(f"The {name} dataset needs --data=PATH.")
-    return Dataset(name, root or Path(), tfds)
+    if root and root.is_file() and name != "footage":
+        raise InputError(f"--data={root} is a file. Name the dataset's folder.")
+    return Dataset(name, root or Path(), data.tfds, data.protocol)
 
 
 def make_job(flags: dict[str, Any], overrides: dict[str, str]) -> Job:
     """A setting comes from `overrides`, else from the `--model` if it keeps it, else the config."""
-    config = settings.load_config(flags["config"]) if flags["config"] else default_config()
+    config = (
+        settings.load_config(flags["config"])
+        if flags["config"]
+        else default_config(flags["stage"] or "")
+    )
     model, cutouts = _path(flags, "model"), _path(flags, "cutouts")
     saved = saved_model.read_settings(model) if model else None
     if saved:
@@ -118,20 +144,21 @@ def make_job(flags: dict[str, Any], overrides: dict[str, str]) -> Job:
         raise InputError(f"{model} has a {saved.encoder} encoder, not {config.model.encoder}.")
     if config.model.weights and (saved or not config.model.pretrained):
         raise InputError("model.weights has no use with --model, or with model.pretrained=False.")
+    if saved and saved.head and stage in _TRAIN_A_SEGMENTER:
+        raise InputError(f"{model} is a detector, and the {stage} stage trains a segmenter.")
     if saved and saved.supervised and stage == "unsupervised":
         raise InputError(f"{model} learned from human masks. Carry it on with --stage=stage2.")
 
-    dataset = _dataset(
-        flags["dataset"] or config.data.dataset, _path(flags, "data"), config.data.tfds
-    )
+    dataset = _dataset(flags["dataset"] or config.data.dataset, _path(flags, "data"), config.data)
     config.data.dataset = dataset.name
     shaping = {name: config.model[name] for name in _SHAPING}
-    supervised = stage == "supervised" or bool(saved and saved.supervised)
+    kept = dataclasses.replace(saved, **shaping) if saved else ModelSettings(**shaping)
+    supervised = kept.supervised or stage in ("supervised", "detector")
     return Job(
         config=config,
         dataset=dataset,
         workdir=_path(flags, "workdir") or Path("runs", stage),
-        model_settings=ModelSettings(**shaping, supervised=supervised),
+        model_settings=dataclasses.replace(kept, supervised=supervised),
         model=model,
         cutouts=read_cutouts(cutouts) if cutouts else None,
         split=flags["split"],

@@ -15,7 +15,7 @@ def paper_config(
     config = default_config("unsupervised")
     config.data.dataset = dataset
     config.model.update(encoder="mit_b4", zoom=False)
-    config.train.update(epochs=50, learning_rate=1e-4, fish=100, crop_zoom=1.0)
+    config.train.update(epochs=50, learning_rate=1e-4, encoder_pace=1.0, fish=100, crop_zoom=1.0)
     config.stage1.update(dataclasses.asdict(Recipe(stage1, size)), fish_weight=1.0)
     config.stage2.update(
         dataclasses.asdict(Recipe(stage2, size, match="confident")), fish_weight=1.0

@@ -11,6 +11,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 import fishjax
+from fishjax import ops
+from fishjax.data.labels.lifeclef import PROTOCOLS
 from fishjax.errors import InputError
 from fishjax.synth.recipe import MATCHES
 
@@ -63,6 +65,26 @@ _RULES: dict[str, _Rule] = {
     "train.crop_zoom": _within(1, 8),
     "train.checkpoint_seconds": _within(0, 10**9),
     "stage2.doubt": _within(0, 0.5),
+    "data.protocol": _one_of(*PROTOCOLS),
+    "train.accumulate": _within(1, 1024),
+    "train.optimiser": _one_of("adamw", "sgd"),
+    **dict.fromkeys(("train.encoder_pace", "detector.upend", "detector.balance"), _SHARE),
+    "detector.paste": _within(0, 32),
+    "detector.shifts": _within(0, 50),
+    "detector.fish_size": _within(0, 256),
+    "detector.crop": _within(0.1, 1),
+    "detector.zoom": (
+        lambda z: len(z) == 2 and 0.1 <= z[0] <= z[1] <= 8,
+        "(least, most), from 0.1 to 8",
+    ),
+    "detector.turn": _within(0, 180),
+    "detector.relight": _within(0, 2),
+    "detector.regions": _within(8, 512),
+    "features.crops": _within(1, 4096),
+    "features.epochs": _COUNT,
+    "features.batch_size": _within(1, 4096),
+    "video.fps": _within(0, 1000),
+    "enhance.method": _one_of(*ops.ENHANCERS),
     "generate.format": _one_of("coco", "yolo"),
 }
 

@@ -1,31 +1,22 @@
-"""What the training stages share: the start, each phase, and the finish."""
+"""What the stages that train a segmenter share: the start, each phase, and the finish."""
 
 import contextlib
 import dataclasses
 import functools
 import math
-import zlib
 from collections.abc import Iterator
 
-from fishjax.data import saved_model, weights
+from fishjax.data import saved_model
 from fishjax.data.datasets import Masks
-from fishjax.data.files import digest
 from fishjax.data.frames import Frame
-from fishjax.errors import InputError
 from fishjax.inference.model import Model
-from fishjax.models.segmenter import Variables, initialise, variable_shapes
+from fishjax.models.variables import Variables
 from fishjax.progress import log
-from fishjax.stages import evaluate, settings
-from fishjax.stages.defaults import BUDGET, DEMO_BUDGET
+from fishjax.stages import evaluate, runs
 from fishjax.stages.job import Job
-from fishjax.stages.workdir import claimed
 from fishjax.synth.compositor import Bank
-from fishjax.training.loop import Phase
 from fishjax.training.scenes import Scene, Views
 from fishjax.training.segmentation import Lesson, train_segmenter
-
-# These may change between the parts of a run, as they do not change its result.
-_FREE = ("train.log_every", "train.checkpoint_seconds", "data.tfds", "model.weights", "generate.")
 
 
 @dataclasses.dataclass
@@ -36,14 +27,10 @@ class Trainer:
     frames: list[Frame]
     variables: Variables
 
-    def _budget(self, name: str) -> int:
-        budget = DEMO_BUDGET if self.job.dataset.name == "demo" else BUDGET
-        return self.job.config.train[name] or budget[name]
-
     @functools.cached_property
     def _bank(self) -> Bank:
-        most_pasted = 4 * self._budget("steps") * self.job.config.train.batch_size
-        return self.job.bank(min(self._budget("fish"), most_pasted))
+        most_pasted = 4 * self.job.budget("steps") * self.job.config.train.batch_size
+        return self.job.bank(min(self.job.budget("fish"), most_pasted))
 
     def model(self) -> Model:
         return Model(self.job.model_settings, self.variables)
@@ -70,45 +57,18 @@ class Trainer:
         share: float = 1,
     ) -> None:
         """Runs, or resumes, the phase called `name`, on a `share` of the usual steps and pool."""
-        config, model = self.job.config, self.job.model_settings
-        train, frozen = config.train, config.model.freeze
-        if frozen is None:
-            frozen = model.network.spec.general and config.model.pretrained
-        steps = self._budget("steps")
+        job, train = self.job, self.job.config.train
+        steps = job.budget("steps")
         if epochs and not train.steps:
-            steps = -(-epochs * len(lesson.scenes) // train.batch_size)
+            steps = -(-epochs * len(lesson.scenes) // (train.batch_size * train.accumulate))
         steps = math.ceil(share * steps)
-        rate = train.learning_rate or (
-            3e-3 if frozen else 1e-4 if config.model.pretrained else 1e-3
-        )
-        phase = Phase(
-            name=name,
-            steps=steps,
-            batch_size=train.batch_size,
-            learning_rate=rate * rate_factor,
-            weight_decay=train.weight_decay,
-            seed=zlib.crc32(f"{config.seed} {name}".encode()) >> 1,
-            log_every=train.log_every,
-            checkpoint_seconds=train.checkpoint_seconds,
-        )
+        rate = train.learning_rate or (3e-3 if job.frozen else 1e-3)
         log.info("%s: %d steps on %d frames", name, steps, len(lesson.scenes))
-        pool = math.ceil(share * self._budget("pool")) if frozen else None
+        phase = runs.phase(job, name, steps, rate * rate_factor)
+        pool = math.ceil(share * job.budget("pool")) if job.frozen else None
         self.variables = train_segmenter(
-            model.network, self.variables, lesson, phase, pool, self.job.workdir
+            job.model_settings.segmenter, self.variables, lesson, phase, pool, job.workdir
         )
-
-
-def _first_variables(job: Job) -> Variables:
-    if job.model:
-        return saved_model.read_variables(job.model)
-    network, encoder = job.model_settings.network, None
-    if job.config.model.pretrained:
-        source = job.config.model.weights or network.spec.weights
-        shapes = variable_shapes(network)["params"]["encoder"]
-        encoder = weights.import_encoder(
-            network.spec.module, shapes, weights.read_weights(source), source
-        )
-    return initialise(network, job.config.seed, encoder)
 
 
 @contextlib.contextmanager
@@ -117,20 +77,11 @@ def training(job: Job, masks: Masks = "none") -> Iterator[Trainer]:
 
     `masks` says which training masks may be opened. Validation masks are used only for the score.
     """
-    if job.model and job.workdir.resolve() in (job.model.resolve(), job.model.resolve().parent):
-        raise InputError(
-            f"Training in {job.workdir} would overwrite the --model. Use another --workdir."
-        )
     train = job.dataset.open("train", masks)
     val = job.dataset.open("val", "all_or_none") if "val" in job.dataset.splits() else None
-    trainer = Trainer(job, train.frames, _first_variables(job))
-    facts = {
-        "the training data": train.digest,
-        "--cutouts": None if job.cutouts is None else digest(job.cutouts.tobytes()),
-        "--model": job.model and saved_model.weights_digest(job.model),
-        **{k: v for k, v in settings.flatten(job.config).items() if not k.startswith(_FREE)},
-    }
-    with claimed(job, "run.json", facts) as workdir:
+    first = saved_model.read_variables(job.model) if job.model else runs.first_variables(job)
+    trainer = Trainer(job, train.frames, first)
+    with runs.recorded(job, train.digest, unused=("detector.", "features.")) as workdir:
         yield trainer
         saved_model.save_model(workdir / "model", job.model_settings, trainer.variables)
         log.info("The model is in %s", workdir / "model")

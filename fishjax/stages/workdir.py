@@ -12,7 +12,10 @@ from fishjax.data.files import WORKDIR_MARK, read_json, write_json
 from fishjax.errors import InputError
 from fishjax.stages.job import Job
 
-_OUTPUTS = ("model", "masks", "images", "labels", "annotations.json", "data.yaml", "metrics.json")
+_OUTPUTS = (
+    *("model", "masks", "images", "labels", "enhanced"),
+    *("annotations.json", "data.yaml", "metrics.json", "detections.csv", "species.csv"),
+)
 
 
 @contextlib.contextmanager

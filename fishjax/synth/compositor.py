@@ -26,6 +26,7 @@ class Composite(NamedTuple):
     mask: Bool[Array, "*batch h w"]  # The pasted fish and those that the frame already had.
     instances: UInt8[Array, "*batch h w"]
     boxes: Int[Array, "*batch fish 4"]
+    sources: Int[Array, "*batch fish"]  # Which fish of the bank each is.
 
 
 def _mean(image: Float[Array, "h w 3"], mask: Bool[Array, "h w"]) -> Float[Array, "3"]:
@@ -68,10 +69,11 @@ def composite(
         known = confidence > _CONFIDENCE[recipe.match]
         count *= known.mean() >= recipe.min_area
 
-    def paste(canvas: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], None]:
+    def paste(canvas: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], Array]:
         numbers, place_key, sample_key = jax.random.split(jax.random.fold_in(fish_key, index), 3)
         draw = dealer(numbers, 32)
-        fish = jnp.asarray(bank)[draw(0, len(bank)).astype(int)]
+        chosen = jnp.minimum(draw(0, len(bank)).astype(int), len(bank) - 1)
+        fish = jnp.asarray(bank)[chosen]
         rgba, (x, y) = pose(place_key, draw, fish, recipe, (height, width))
         alpha = rgba[..., 3] * (index < count)
         colour, shape = rgba[..., :3] / jnp.maximum(rgba[..., 3:], 1e-4), alpha > OPAQUE
@@ -91,12 +93,12 @@ def composite(
         pasted = ops.to_dtype(paint(ops.to_float(patch), colour, alpha), jnp.uint8)
         ids = jnp.where(shape, (index + 1).astype(jnp.uint8), ids)
         image = jax.lax.dynamic_update_slice(canvas[0], pasted, (y, x, 0))
-        return (image, jax.lax.dynamic_update_slice(canvas[1], ids, (y, x))), None
+        return (image, jax.lax.dynamic_update_slice(canvas[1], ids, (y, x))), chosen
 
     blank = frame, jnp.zeros((height, width), jnp.uint8)
-    image, instances = jax.lax.scan(paste, blank, jnp.arange(most))[0]
+    (image, instances), sources = jax.lax.scan(paste, blank, jnp.arange(most))
     boxes = jax.vmap(lambda k: ops.mask_box(instances == k))(jnp.arange(1, most + 1))
-    return Composite(image, (instances > 0) | (confidence > 0.5), instances, boxes)
+    return Composite(image, (instances > 0) | (confidence > 0.5), instances, boxes, sources)
 
 
 @functools.partial(jax.jit, static_argnames="recipe")

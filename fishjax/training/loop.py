@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import dataclasses
+import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,7 +18,7 @@ from tensorboardX import SummaryWriter
 from fishjax.data.images import Rgb, write_image
 from fishjax.errors import InputError
 from fishjax.models.layers import Training
-from fishjax.models.segmenter import Variables
+from fishjax.models.variables import Variables
 from fishjax.progress import progress
 from fishjax.training import checkpoints, parallel
 
@@ -45,7 +46,15 @@ class Objective(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Phase:
-    """One run of AdamW, with a short warm-up and a cosine decay."""
+    """One run of an optimiser.
+
+    Attributes:
+        steps: batches. The weights change once in every `accumulate` of them.
+        sgd: Chen 2022's momentum SGD, whose rate falls tenfold at 4/7 and at 11/14 of the run.
+            Otherwise AdamW, with a short warm-up and a cosine decay.
+        paces: a parameter takes the factor of the first pattern that matches the start of its
+            path, on its learning rate. At 0 it is fixed, and costs no gradient.
+    """
 
     name: str
     steps: int
@@ -55,17 +64,43 @@ class Phase:
     seed: int
     log_every: int = 10
     checkpoint_seconds: float = 60
+    accumulate: int = 1
+    sgd: bool = False
+    paces: tuple[tuple[str, float], ...] = ()
+
+    def examples(self, step: int) -> range:
+        return range(step * self.batch_size, (step + 1) * self.batch_size)
 
     def schedule(self) -> optax.Schedule:
-        rate, warm_up = self.learning_rate, self.steps // 20
-        return optax.warmup_cosine_decay_schedule(rate / 20, rate, warm_up, self.steps)
+        """The learning rate, by the number of changes so far."""
+        rate, changes = self.learning_rate, self.steps // self.accumulate
+        if self.sgd:
+            drops = {-(-changes * 4 // 7): 0.1, -(-changes * 11 // 14): 0.1}
+            return optax.piecewise_constant_schedule(rate, drops)
+        return optax.warmup_cosine_decay_schedule(rate / 20, rate, changes // 20, changes)
+
+    def pace(self, path: jax.tree_util.KeyPath) -> float:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        return next((pace for pattern, pace in self.paces if re.match(pattern, name)), 1.0)
 
     def optimiser(self) -> optax.GradientTransformation:
         def is_kernel(params: PyTree) -> PyTree:
             return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
 
-        adamw = optax.adamw(self.schedule(), weight_decay=self.weight_decay, mask=is_kernel)
-        return optax.chain(optax.clip_by_global_norm(1.0), adamw)
+        def paced(steps: PyTree, _: PyTree) -> PyTree:
+            return jax.tree.map_with_path(lambda path, x: x * self.pace(path), steps)
+
+        decay = optax.add_decayed_weights(self.weight_decay, is_kernel)
+        rule = (decay, optax.trace(0.9)) if self.sgd else (optax.scale_by_adam(), decay)
+        whole = optax.chain(
+            optax.clip_by_global_norm(10.0 if self.sgd else 1.0),
+            *rule,
+            optax.scale_by_learning_rate(self.schedule()),
+            optax.stateless(paced),
+        )
+        if self.accumulate == 1:
+            return whole
+        return optax.MultiSteps(whole, self.accumulate).gradient_transformation()
 
 
 class State(NamedTuple):
@@ -89,6 +124,9 @@ def _update(objective: Objective, phase: Phase) -> Callable[..., tuple[State, Ba
         )
 
         def loss(params: PyTree) -> tuple[Array, tuple[Variables, Batch]]:
+            params = jax.tree.map_with_path(
+                lambda path, x: x if phase.pace(path) else jax.lax.stop_gradient(x), params
+            )
             return objective.loss(state.variables | {"params": params}, constants, batch, train)
 
         params = state.variables["params"]
@@ -139,7 +177,8 @@ def train(
                 _stop_unless_finite(loss, phase, step)
                 bar.set_postfix(loss=f"{loss:.4f}", refresh=False)
                 curves.add_scalar("loss", loss, step)
-                curves.add_scalar("learning_rate", float(phase.schedule()(step - 1)), step)
+                rate = phase.schedule()((step - 1) // phase.accumulate)
+                curves.add_scalar("learning_rate", float(rate), step)
             if last or step % max(phase.steps // _PICTURES, 50) == 0:
                 picture = objective.draw(parallel.collect(outputs, phase.batch_size))
                 curves.add_image("batch", picture, step, dataformats="HWC")

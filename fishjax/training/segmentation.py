@@ -15,7 +15,8 @@ from fishjax import ops
 from fishjax.data.images import Rgb
 from fishjax.data.pictures import SHEET, contact_sheet, outlined
 from fishjax.models.layers import Training
-from fishjax.models.segmenter import Segmenter, Variables
+from fishjax.models.segmenter import Segmenter
+from fishjax.models.variables import Variables, with_encoder
 from fishjax.progress import progress
 from fishjax.synth.compositor import Bank, composite_batch
 from fishjax.synth.recipe import Recipe
@@ -101,10 +102,6 @@ def _draw(outputs: Batch) -> Rgb:
     return contact_sheet([outlined(*example) for example in shown])
 
 
-def _examples_of(step: int, batch_size: int) -> range:
-    return range(step * batch_size, (step + 1) * batch_size)
-
-
 def _pool_source(
     network: Segmenter, encoder: PyTree, lesson: Lesson, phase: loop.Phase, size: int
 ) -> loop.Source:
@@ -115,6 +112,7 @@ def _pool_source(
         made = _examples(
             lesson, loop.example_keys(seed, jnp.int32(-1), batch["number"]), batch, bank
         )
+        made["image"] = ops.enhance_batch(network.enhance, made["image"])
         maps = network.apply({"params": {"encoder": params}}, made["image"], method="encode")
         return None, made | {"maps": jax.tree.map(lambda x: x.astype(jnp.float16), maps)}
 
@@ -124,7 +122,7 @@ def _pool_source(
     chunk = parallel.devices() * (1 if jax.default_backend() == "cpu" else 8)
 
     def scenes(part: int) -> Batch:
-        numbers = _examples_of(part, chunk)
+        numbers = range(part * chunk, (part + 1) * chunk)
         return scene_batch(lesson.scenes, lesson.views, phase.seed, numbers) | {
             "number": np.array(numbers)
         }
@@ -139,9 +137,7 @@ def _pool_source(
             store[part] = x
 
     def source(step: int) -> Batch:
-        chosen = np.divmod(
-            shuffled(phase.seed + 1, size, _examples_of(step, phase.batch_size)), chunk
-        )
+        chosen = np.divmod(shuffled(phase.seed + 1, size, phase.examples(step)), chunk)
         return jax.tree.map(lambda x: x[chosen], pool)
 
     return source
@@ -164,9 +160,7 @@ def train_segmenter(
     if pool is None:
 
         def source(step: int) -> Batch:
-            return scene_batch(
-                lesson.scenes, lesson.views, phase.seed, _examples_of(step, phase.batch_size)
-            )
+            return scene_batch(lesson.scenes, lesson.views, phase.seed, phase.examples(step))
 
         return loop.train(
             loop.Objective(loss, _draw, lesson.bank), lambda: source, variables, phase, workdir
@@ -178,4 +172,4 @@ def train_segmenter(
     trained = loop.train(
         loop.Objective(loss, _draw), cached, variables | {"params": params}, phase, workdir
     )
-    return trained | {"params": trained["params"] | {"encoder": encoder}}
+    return with_encoder(trained, encoder)

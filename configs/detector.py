@@ -1,0 +1,9 @@
+"""Learn to find and name species from boxes, on a laptop."""
+
+from ml_collections import ConfigDict
+
+from fishjax.stages.defaults import default_config
+
+
+def get_config() -> ConfigDict:
+    return default_config("detector")

@@ -1,0 +1,124 @@
+"""Reading and writing video as a stream, with the source's own frame numbers and times."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from fishjax.data.files import replacing
+from fishjax.data.images import Rgb
+from fishjax.errors import InputError
+from fishjax.progress import log
+
+_TICK = Fraction(1, 90_000)
+_SHORTFALL = 0.5  # Seconds by which a whole file may end before its header says.
+_MOST_DAMAGED = 0.1  # The share of lost pictures over which a video counts as corrupt.
+_LOCAL = {"protocol_whitelist": "file"}  # A file can be a playlist, which names places to fetch.
+
+
+class Shot(NamedTuple):
+    """A decoded frame. Most are never turned into RGB."""
+
+    number: int  # From 0.
+    time: Fraction  # Seconds since the first frame.
+    frame: av.VideoFrame
+
+    def image(self) -> Rgb:
+        """Upright, as a player shows it."""
+        turns = round(self.frame.rotation / 90)
+        return np.ascontiguousarray(np.rot90(self.frame.to_ndarray(format="rgb24"), turns))
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    try:
+        with av.open(str(path.resolve()), options=_LOCAL) as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, av.VideoStream):
+                raise InputError(f"{path} has no video track.")
+            yield container, stream
+    except av.FFmpegError as error:
+        raise InputError(f"{path} is not a video, or is damaged: {error.strerror}") from error
+
+
+class Timing(NamedTuple):
+    """What a video's header says. `seconds` is 0 where it does not."""
+
+    rate: Fraction
+    seconds: float
+
+
+def timing(path: Path) -> Timing:
+    with _opened(path) as (container, stream):
+        rate = stream.guessed_rate or stream.average_rate
+        rate = Fraction(rate.numerator, rate.denominator) if rate else Fraction(25)
+        return Timing(rate, (container.duration or 0) / av.time_base)
+
+
+def shots(path: Path) -> Iterator[Shot]:
+    """Every frame. A cut or corrupt file raises `InputError`; a few lost pictures are a warning."""
+    rate, promised = timing(path)
+    with _opened(path) as (container, stream):
+        stream.codec_context.thread_type = "SLICE"  # Frame threads report errors late, or never.
+        number = damaged = packets = 0
+        first, end = None, -math.inf
+        for packet in container.demux():
+            if (at := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = max(end, float((at + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index != stream.index:
+                continue
+            packets += packet.size > 0
+            try:
+                frames = stream.decode(packet)
+            except av.FFmpegError:
+                frames, number, damaged = [], number + 1, damaged + 1
+            for frame in frames:
+                stamp = number / rate
+                if frame.pts is not None and (tick := stream.time_base):
+                    stamp = Fraction(frame.pts * tick.numerator, tick.denominator)
+                first = stamp if first is None else first
+                yield Shot(number, stamp - first, frame)
+                number += 1
+        reached = end - (container.start_time or 0) / av.time_base + 1 / rate
+        if -math.inf < reached < promised - _SHORTFALL:
+            raise InputError(f"{path} is cut short: it ends at {reached:.1f} of {promised:.1f} s.")
+    if first is None or damaged > max(_MOST_DAMAGED * number, 2):
+        raise InputError(f"{path} is corrupt: only {number - damaged} of {packets} frames decode.")
+    if damaged:
+        log.warning("%s: %d damaged frames of %d were left out.", path, damaged, number)
+
+
+def sampler(fps: float) -> Callable[[Shot], bool]:
+    """Says yes to the first frame in each 1/`fps` of a second, or to all of them if `fps` is 0."""
+    rate, last = Fraction(str(fps)), None
+
+    def wanted(shot: Shot) -> bool:
+        nonlocal last
+        before, last = last, math.floor(shot.time * rate)
+        return not fps or last != before
+
+    return wanted
+
+
+def write_video(path: Path, frames: Iterable[tuple[Fraction, Rgb]], rate: Fraction) -> None:
+    """Writes (time, image) pairs as H.264 in MP4: all of them, or no file."""
+    with replacing(path) as partial, av.open(str(partial.resolve()), "w", "mp4") as container:
+        stream = container.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
+        assert isinstance(stream, av.VideoStream)
+        codec, tick = stream.codec_context, -1
+        for time, image in frames:
+            if tick < 0:
+                codec.height, codec.width = image.shape[:2]
+                # The usual format halves the colour planes, and so needs even sides.
+                codec.pix_fmt = "yuv444p" if codec.height % 2 or codec.width % 2 else "yuv420p"
+                codec.time_base, codec.colorspace = _TICK, 6  # BT.601, which the conversion uses.
+            frame = av.VideoFrame.from_ndarray(image, "rgb24")
+            frame.pts = tick = max(round(time / _TICK), tick + 1)
+            frame.time_base = _TICK
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

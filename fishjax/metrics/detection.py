@@ -1,0 +1,124 @@
+"""AP, log-average miss rate and COCO's AP, for each species and for fish of any kind."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from fishjax.ops.boxes import box_iou
+
+UNKNOWN = -1  # The label of a fish whose species is not one of the classes.
+LEAST_SCORE = 0.05  # Weaker detections are neither kept nor scored.
+_OVERLAPS = np.linspace(0.5, 0.95, 10)
+_COCO_MOST = 100  # Detections of one class in one picture.
+
+
+class Truth(NamedTuple):
+    """The true boxes of one picture."""
+
+    boxes: Float[np.ndarray, "n 4"]
+    labels: Int[np.ndarray, " n"]
+    crowd: Bool[np.ndarray, " n"]  # A region where a detection of its class is not judged.
+
+
+class Detections(NamedTuple):
+    """The fish found in one picture, best first. Boxes are x, y, width and height in its pixels."""
+
+    boxes: Float[np.ndarray, "n 4"]
+    scores: Float[np.ndarray, " n"]
+    labels: Int[np.ndarray, " n"]  # Places in the model's `classes`.
+
+    def where(self, chosen: np.ndarray) -> "Detections":
+        return Detections(*(column[chosen] for column in self))
+
+    def scaled(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Detections":
+        """For the same picture at a `new` (height, width)."""
+        return self._replace(boxes=self.boxes * np.tile(np.divide(new, old)[::-1], 2))
+
+
+class Ranking(NamedTuple):
+    """The detections of one class over a dataset, best first, judged at each IoU from 0.5 up."""
+
+    hits: Bool[np.ndarray, "10 n"]
+    misfires: Bool[np.ndarray, "10 n"]  # One in a region to ignore is neither.
+    in_coco: Bool[np.ndarray, " n"]
+    true: int
+    pictures: int
+
+    def counts(self, overlap: int = 0, coco: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The true and the false positives down to each judged detection."""
+        judged = (self.hits[overlap] | self.misfires[overlap]) & (self.in_coco | (not coco))
+        return np.cumsum(self.hits[overlap, judged]), np.cumsum(self.misfires[overlap, judged])
+
+
+def _judge(boxes: np.ndarray, true: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Hits and misfires. In turn, each box takes the free true box that it overlaps most."""
+    hits = np.zeros((len(_OVERLAPS), len(boxes)), bool)
+    overlaps = box_iou(boxes, true, regions)
+    free, rows = np.tile(~regions, (len(_OVERLAPS), 1)), np.arange(len(_OVERLAPS))
+    for index in np.flatnonzero((overlaps >= _OVERLAPS[0]).any(1)):
+        offered = np.where(free, overlaps[index], 0)
+        best = len(true) - 1 - offered[:, ::-1].argmax(1)  # Of equals COCO takes the last.
+        hits[:, index] = offered[rows, best] >= _OVERLAPS
+        free[rows, best] &= ~hits[:, index]
+    excused = overlaps[:, regions].max(1, initial=0) >= _OVERLAPS[:, None]
+    return np.stack([hits, ~hits & ~excused])
+
+
+def rank(found: Sequence[Detections], truths: Sequence[Truth], label: int | None) -> Ranking:
+    """With no `label`, species are set aside. With one, fish of unknown species are regions."""
+    scores, verdicts, places = (
+        [np.zeros(0)],
+        [np.zeros((2, len(_OVERLAPS), 0), bool)],
+        [np.zeros(0)],
+    )
+    true = 0
+    for detections, truth in zip(found, truths, strict=True):
+        boxes, regions = truth.boxes, truth.crowd
+        if label is not None:
+            detections = detections.where(detections.labels == label)
+            chosen = (truth.labels == label) | (truth.labels == UNKNOWN)
+            boxes, regions = boxes[chosen], (regions | (truth.labels == UNKNOWN))[chosen]
+        true += int((~regions).sum())
+        if len(detections.scores):
+            detections = detections.where(np.argsort(-detections.scores, kind="stable"))
+            verdicts.append(_judge(detections.boxes.astype(float), boxes.astype(float), regions))
+            scores.append(detections.scores)
+            places.append(np.arange(len(detections.scores)))
+    order = np.argsort(-np.concatenate(scores), kind="stable")
+    hits, misfires = np.concatenate(verdicts, -1)[..., order]
+    return Ranking(hits, misfires, np.concatenate(places)[order] < _COCO_MOST, true, len(truths))
+
+
+def precision_recall(
+    ranking: Ranking, overlap: int = 0, coco: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The precision envelope and the recall at each judged detection."""
+    true, false = ranking.counts(overlap, coco)
+    return np.maximum.accumulate((true / (true + false))[::-1])[::-1], true / max(ranking.true, 1)
+
+
+def miss_curve(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+    """False positives per image, and the miss rate, at each judged detection."""
+    true, false = ranking.counts()
+    return false / ranking.pictures, 1 - true / max(ranking.true, 1)
+
+
+def _coco_ap(ranking: Ranking, overlap: int) -> float:
+    precision, recall = precision_recall(ranking, overlap, coco=True)
+    return np.append(precision, 0)[np.searchsorted(recall, np.linspace(0, 1, 101))].mean()
+
+
+def scores(ranking: Ranking) -> dict[str, float]:
+    """Percentages. `mr` is the log-average miss rate from 0.01 to 1 false positive per image."""
+    (precision, recall), (false, missed) = precision_recall(ranking), miss_curve(ranking)
+    sampled = np.append(1, missed)[np.searchsorted(false, np.logspace(-2, 0, 9), "right")]
+    coco = [_coco_ap(ranking, overlap) for overlap in range(len(_OVERLAPS))]
+    shares = {
+        "ap50": np.sum(precision * np.diff(recall, prepend=0)),
+        "mr": np.exp(np.log(np.maximum(sampled, 1e-10)).mean()),
+        "coco_ap": np.mean(coco),
+        "coco_ap50": coco[0],
+    }
+    return {name: 100 * float(share) for name, share in shares.items()}

@@ -1,0 +1,166 @@
+"""The two-stage species detector of Chen 2022. Its shapes are static, so all of it jits."""
+
+import dataclasses
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from fishjax import ops
+from fishjax.models import parts
+from fishjax.models.encoders import Encoder
+from fishjax.models.layers import Images, Maps, Training, drop, normalise
+from fishjax.models.parts import SHIFTS
+from fishjax.models.pyramid import STRIDES, MotionEncoder, Pyramid
+
+OFFSET_UNITS = np.float32([0.1, 0.1, 0.2, 0.2])  # Of the second stage's box offsets.
+_WIDTH, _NARROW, _PART_WIDTH, _HIDDEN = 96, 32, 32, 512
+_SHAPES = [(size * ratio**-0.5, size * ratio**0.5) for size in (1, 1.5) for ratio in (0.5, 1, 2)]
+_CONTEXT = 1.25  # The head sees this much more than a proposal, so that it can widen one.
+_PROPOSAL_NMS, _FINAL_NMS = 0.7, 0.45
+_VOTE = 0.55  # Boxes that overlap a kept one by more than this are averaged into it.
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """What a detector has above its encoder.
+
+    Attributes:
+        plates: whether it also sees a frame's difference from its background plate.
+        parts: whether the part model feeds the species head.
+        shifts: steps of mean shift for each part; 0 fixes them at the quadrants.
+        proposals: boxes that the second stage judges, and so the most fish in one picture.
+    """
+
+    plates: bool = True
+    parts: bool = False
+    shifts: int = SHIFTS
+    proposals: int = 100
+
+
+class Verdicts(NamedTuple):
+    """The second stage's view of each region."""
+
+    logits: Float[Array, "b r classes+1"]  # The background comes last.
+    offsets: Float[Array, "b r 4"]
+    appearance: Float[Array, "b r 4 c"] | None  # Of its parts.
+
+
+class Found(NamedTuple):
+    """One row for each proposal. Those that were suppressed have a score of 0."""
+
+    boxes: Float[Array, "*b n 4"]
+    scores: Float[Array, "*b n"]
+    labels: Int[Array, "*b n"]
+
+
+def anchors(size: tuple[int, ...]) -> Float[Array, "n 4"]:
+    """Six boxes for each cell of the pyramid over an image of `size` (height, width)."""
+    levels = []
+    for stride in STRIDES:
+        cells = [-(-side // stride) for side in size]
+        centres = (ops.pixel_grid(*cells)[:, :, None] + 0.5) * np.divide(size, cells)[::-1]
+        sides = jnp.broadcast_to(4 * stride * np.float32(_SHAPES), (*cells, len(_SHAPES), 2))
+        levels.append(jnp.concatenate([centres - sides / 2, sides], -1).reshape(-1, 4))
+    return jnp.concatenate(levels)
+
+
+def best_proposals(
+    logits: Float[Array, " n"], offsets: Float[Array, "n 4"], size: tuple[int, ...], count: int
+) -> tuple[Float[Array, "count 4"], Array]:
+    """The likeliest boxes that do not overlap much, and which of the rows are real."""
+    scores, best = jax.lax.top_k(logits, min(4 * count, len(logits)))
+    boxes = ops.clip_boxes(ops.decode_boxes(offsets[best], anchors(size)[best]), size)
+    kept = ops.nms(boxes, scores, _PROPOSAL_NMS) & (boxes[:, 2:].min(1) >= 2)
+    first = jnp.argsort(~kept, stable=True)[:count]
+    return boxes[first], kept[first]
+
+
+def _settle(boxes: Array, chances: Float[Array, "n classes"]) -> Found:
+    """One row for each fish, whatever its species. The boxes that it suppresses vote on it."""
+    fish = chances.sum(1)
+    votes = (ops.box_iou(boxes, boxes) > _VOTE) * fish**2
+    votes /= jnp.maximum(votes.sum(1, keepdims=True), 1e-20)
+    species = votes @ (chances / jnp.maximum(fish[:, None], 1e-20))
+    scores = ops.nms(boxes, fish, _FINAL_NMS) * fish * jnp.sqrt(species.max(1))
+    return Found(jnp.matmul(votes, boxes, precision="highest"), scores, species.argmax(1))
+
+
+class Detector(nn.Module):
+    """Faster R-CNN, with parts and motion as options. Its input first goes through `enhance`."""
+
+    spec: Encoder
+    classes: int
+    head: Head = Head()
+    enhance: str = "none"
+
+    def setup(self) -> None:
+        small = nn.initializers.normal(0.003)
+        self.encoder, self.pyramid = self.spec.module.clone(), Pyramid(_WIDTH)
+        self.narrow, self.mix = nn.Dense(_NARROW), nn.Conv(48, (3, 3))
+        self.proposer = nn.Dense(5 * len(_SHAPES), kernel_init=small)
+        self.hidden = [nn.Dense(_HIDDEN), nn.Dense(_HIDDEN)]
+        self.species = nn.Dense(self.classes + 1, kernel_init=small)
+        self.regressor = nn.Dense(4, kernel_init=small)
+        if self.head.plates:
+            self.motion = MotionEncoder()
+        if self.head.parts:
+            self.part_features = nn.Dense(_PART_WIDTH)
+            shape = parts.PARTS, _PART_WIDTH
+            self.prototypes = self.variable("parts", "prototypes", jnp.eye, *shape)
+
+    def features(self, images: Images, motion: Array | None, train: Training | None = None) -> Maps:
+        """`motion` is each image minus its plate, in [-1, 1], and 0 where there is no plate."""
+        maps = self.encoder(normalise(ops.enhance_batch(self.enhance, images)), train)
+        motion = jnp.zeros(images.shape) if motion is None else motion
+        return self.pyramid(
+            maps, self.motion(motion) if self.head.plates else (), images.shape[1:3]
+        )
+
+    def propose(self, maps: Maps) -> tuple[Float[Array, "b n"], Float[Array, "b n 4"]]:
+        """The objectness logit and the offsets of each of `anchors`."""
+        levels = (self.proposer(nn.relu(self.mix(nn.relu(self.narrow(x))))) for x in maps)
+        both = jnp.concatenate([x.reshape(len(x), -1, 5) for x in levels], 1)
+        return both[..., 0], both[..., 1:]
+
+    def part_cells(self, maps: Maps, boxes: Float[Array, "b r 4"]) -> Float[Array, "b r 14 14 c"]:
+        align = jax.vmap(ops.roi_align, (0, 0, None))
+        return align(self.part_features(maps[0]), boxes / STRIDES[0], parts.CELLS)
+
+    def part_windows(self, cells: Float[Array, "b r 14 14 c"]) -> tuple[parts.Windows, Array]:
+        """Where each region's parts are, and what they look like. Neither takes a gradient."""
+
+        def find(cells: Array) -> tuple[parts.Windows, Array]:
+            seen = parts.directions(cells)
+            windows = parts.locate(seen, self.prototypes.value, self.head.shifts)
+            return windows, parts.appearance(seen, windows)
+
+        return jax.vmap(jax.vmap(find))(jax.lax.stop_gradient(cells))
+
+    def judge(
+        self, maps: Maps, boxes: Float[Array, "b r 4"], train: Training | None = None
+    ) -> Verdicts:
+        wider = ops.decode_boxes(np.log(np.float32([1, 1, _CONTEXT, _CONTEXT])), boxes)
+        fine = drop(maps[1], 0.1, train, channels=True)
+        x = jax.vmap(ops.roi_align, (0, 0, None))(fine, wider / STRIDES[1], 7)
+        x = x.reshape(*boxes.shape[:2], -1)
+        for layer in self.hidden:
+            x = nn.relu(layer(x))
+        offsets, appearance = self.regressor(x), None
+        if self.head.parts:
+            cells = self.part_cells(maps, boxes)
+            windows, appearance = self.part_windows(cells)
+            pooled = jax.vmap(jax.vmap(parts.pool))(cells, windows)
+            x = jnp.concatenate([x, pooled.reshape(*boxes.shape[:2], -1)], -1)
+        return Verdicts(self.species(x), offsets, appearance)
+
+    def __call__(self, images: Images, motion: Array | None = None) -> Found:
+        maps, size = self.features(images, motion), images.shape[1:3]
+        choose = jax.vmap(lambda *each: best_proposals(*each, size, self.head.proposals))
+        boxes, real = choose(*self.propose(maps))
+        logits, offsets, _ = self.judge(maps, boxes)
+        boxes = ops.clip_boxes(ops.decode_boxes(offsets * OFFSET_UNITS, boxes), size)
+        return jax.vmap(_settle)(boxes, nn.softmax(logits)[..., :-1] * real[..., None])

@@ -1,0 +1,43 @@
+"""A feature pyramid at strides 4, 8 and 16, over any encoder."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from fishjax.models.layers import Maps, resize
+
+STRIDES = 4, 8, 16
+_MOTION_WIDTHS = 16, 32, 48
+
+
+class MotionEncoder(nn.Module):
+    """Maps of a frame minus its background plate. With no biases, no motion gives no features."""
+
+    @nn.compact
+    def __call__(self, motion: Float[Array, "b h w 3"]) -> Maps:
+        x, maps = jnp.tanh(5 * motion), []
+        for level, width in enumerate(_MOTION_WIDTHS):
+            side, stride = (3, 2) if level else (4, 4)
+            x = nn.relu(nn.Conv(width, (side, side), stride, use_bias=False)(x))
+            maps.append(x)
+        return tuple(maps)
+
+
+class Pyramid(nn.Module):
+    """Adds each map, from the coarsest, to the enlarged sum of those above it (Lin et al. 2017)."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, maps: Maps, motion: Maps, size: tuple[int, ...]) -> Maps:
+        levels: dict[int, Array] = {}
+        x = None
+        for index in reversed(range(len(maps))):
+            level = min(index, len(STRIDES) - 1)
+            shape = tuple(-(-side // STRIDES[level]) for side in size)
+            own = nn.standardize(maps[index], epsilon=1e-3)
+            own = resize(nn.Dense(self.width, name=f"lateral{index}")(own), shape)
+            if motion and index == level:
+                own += nn.Dense(self.width, use_bias=False, name=f"motion{level}")(motion[level])
+            x = levels[level] = own if x is None else own + resize(x, shape)
+        return tuple(levels[level] / (len(STRIDES) - level) ** 0.5 for level in sorted(levels))

@@ -1,0 +1,75 @@
+"""Enhancement that gives each channel one curve for the whole picture."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Shaped
+
+from fishjax.ops.pixels import from_planes, to_planes
+
+# An enhancement passes each whole-picture statistic through one of these, and uses the answer.
+# For video, the answer is a running mean.
+Hold = Callable[[Array], Array]
+
+
+def as_measured(statistic: Array) -> Array:
+    return statistic
+
+
+def percentiles(planes: Float[Array, "c h w"], percent: float) -> Float[Array, "2 c 1 1"]:
+    """Percentiles `percent` and 100 - `percent` of each channel, as NumPy's but with no sort."""
+    values = planes.reshape(len(planes), -1)
+    whole, part = divmod((values.shape[1] - 1) * percent / 100, 1)
+
+    def near_top(x: Array) -> Array:
+        top = jax.lax.optimization_barrier(jax.lax.top_k(x, min(int(whole) + 2, x.shape[1])))[0]
+        return top[:, int(whole)] + part * (top[:, -1] - top[:, int(whole)])
+
+    return jnp.stack([-near_top(-values), near_top(values)])[..., None, None]
+
+
+def stretch_planes(planes: Float[Array, "c h w"], hold: Hold, percent: float = 0.5) -> Array:
+    low, high = hold(percentiles(planes, percent))
+    flat = high - low <= 1e-3
+    return jnp.clip((planes - low * ~flat) / jnp.where(flat, 1, high - low), 0, 1)
+
+
+def stretch(
+    image: Shaped[ArrayLike, "h w 3"], percent: float = 0.5, *, hold: Hold = as_measured
+) -> Shaped[Array, "h w 3"]:
+    """Takes each channel's darkest and brightest `percent` to 0 and 1. A flat one is left alone."""
+    return from_planes(stretch_planes(to_planes(image), hold, percent), image)
+
+
+def balance(
+    image: Shaped[ArrayLike, "h w 3"],
+    red: float = 0.5,
+    percent: float = 0.1,
+    gain: float = 3.0,
+    grey: float = 0.5,
+    *,
+    hold: Hold = as_measured,
+) -> Shaped[Array, "h w 3"]:
+    """Gives back the red that water absorbs, then stretches and balances the channels gently.
+
+    Args:
+        image: an RGB picture.
+        red: how much of its shortfall against green the red channel borrows from green, which
+            still has detail where red has none (after Ancuti et al. 2018).
+        percent: the share of each channel that the stretch clips at either end.
+        gain: the most that it may amplify a channel, and its noise.
+        grey: how far each channel's mean then moves to the mean of all three.
+    """
+    x = to_planes(image)
+    shortfall = hold(jnp.maximum(x[1].mean() - x[0].mean(), 0))
+    x = x.at[0].add(red * shortfall * (1 - x[0]) * x[1])
+
+    low, high = hold(percentiles(x, percent))
+    span = jnp.maximum(high - low, 1 / gain)
+    x = jnp.clip((x - low * (1 - span) / jnp.maximum(1 - high + low, 1e-6)) / span, 0, 1)
+
+    mean = hold(jnp.clip(x.mean((1, 2), keepdims=True), 0.02, 0.98))
+    wanted = mean + grey * (mean.mean() - mean)
+    odds = wanted * (1 - mean) / (mean * (1 - wanted))  # This curve keeps black and white.
+    return from_planes(odds * x / (odds * x + 1 - x), image)

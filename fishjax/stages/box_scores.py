@@ -1,0 +1,68 @@
+"""Scoring a model's boxes: for fish of any kind, and for each species that it can name."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fishjax.data import pictures, plots
+from fishjax.data.files import write_file, write_json
+from fishjax.data.frames import Frame, Split, evenly
+from fishjax.data.images import write_image
+from fishjax.data.tables import csv_bytes
+from fishjax.inference.loading import AnyModel
+from fishjax.metrics import detection
+from fishjax.progress import log, progress
+
+_MEANS = {"map50": "ap50", "mmr": "mr", "coco_map": "coco_ap", "coco_map50": "coco_ap50"}
+
+
+def show(model: AnyModel, frames: list[Frame], workdir: Path) -> None:
+    """Draws detections over the threshold beside the true boxes, on some frames."""
+    tiles = []
+    for frame in evenly(frames, pictures.SHEET):
+        assert frame.truth
+        found = model.detect(image := frame.image(), frame.plate())
+        sure = found.where(found.scores > model.settings.threshold)
+        tiles.append(pictures.boxed(image, sure, model.classes, frame.truth.boxes))
+    write_image(workdir / "predictions.png", pictures.contact_sheet(tiles))
+
+
+def score(model: AnyModel, split: Split, name: str, workdir: Path) -> None:
+    """Writes the scores, a table of species, and PR and miss-rate curves."""
+    frames = progress(split.frames, f"Scoring {name}")
+    found = [model.detect(frame.image(), frame.plate()) for frame in frames]
+    truths = [frame.truth for frame in split.frames if frame.truth]
+    any_fish = detection.rank(found, truths, None)
+    result: dict[str, Any] = {
+        f"any_fish_{k}": round(v, 3) for k, v in detection.scores(any_fish).items()
+    }
+    log.info("%s, any fish: AP50 %.2f", name, result["any_fish_ap50"])
+
+    classes = model.classes if model.classes == split.classes else ()
+    ranked = {species: detection.rank(found, truths, i) for i, species in enumerate(classes)}
+    ranked = {species: ranking for species, ranking in ranked.items() if ranking.true}
+    if table := {species: detection.scores(ranking) for species, ranking in ranked.items()}:
+        means = {mean: np.mean([row[k] for row in table.values()]) for mean, k in _MEANS.items()}
+        result = {mean: round(float(value), 3) for mean, value in means.items()} | result
+        rows = [
+            (s, ranked[s].true, *(round(table[s][k], 2) for k in _MEANS.values())) for s in table
+        ]
+        write_file(
+            workdir / "species.csv", csv_bytes([("label", "boxes", *_MEANS.values()), *rows])
+        )
+        log.info(
+            "%s, %d classes: mAP50 %.2f, mMR %.2f", name, len(table), result["map50"], result["mmr"]
+        )
+    else:
+        (workdir / "species.csv").unlink(missing_ok=True)
+        log.warning("No true box is of a class that the model names, so there is no mAP.")
+    about = {"split": name, "frames": len(split.frames), "label_notes": split.notes}
+    write_json(workdir / "metrics.json", result | about)
+
+    shown = {"any fish": any_fish} | (ranked if len(classes) > 1 else {})
+    curves = {species: detection.precision_recall(ranking) for species, ranking in shown.items()}
+    plots.write_pr_curves(workdir / "pr_curve.png", curves, "Boxes, at IoU 0.5")
+    misses = {species: detection.miss_curve(ranking) for species, ranking in shown.items()}
+    plots.write_miss_curves(workdir / "miss_rate.png", misses, "Boxes, at IoU 0.5")
+    log.info("See metrics.json, the curves and predictions.png in %s", workdir)

@@ -1,0 +1,95 @@
+"""Write an enhanced copy of each picture and video, and score the pictures."""
+
+import functools
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from fishjax import ops
+from fishjax.data import images, video
+from fishjax.data.files import digest, file_digest, find_files, is_video, write_json
+from fishjax.errors import InputError
+from fishjax.metrics import quality
+from fishjax.progress import log, progress
+from fishjax.stages.each_file import Task, report
+from fishjax.stages.job import Job
+from fishjax.stages.workdir import claimed
+
+_SCORED = 1280  # UIQM and UCIQE are taken on a copy with no longer side than this.
+_enhance = jax.jit(ops.enhance_frame, static_argnums=0)
+
+
+def _output(workdir: Path, name: str) -> Path:
+    renamed = is_video(name) and not name.lower().endswith(".mp4")
+    return workdir / "enhanced" / (name + ".mp4" * renamed)
+
+
+def _references(folder: str, files: dict[str, Path]) -> dict[str, Path]:
+    """Each picture's namesake in the folder, whatever its suffix."""
+    if not folder:
+        return {}
+    found = find_files(Path(folder).expanduser())
+    by_stem = {name.rpartition(".")[0]: path for name, path in found.items()}
+    paired = {}
+    for name in (name for name in files if not is_video(name)):
+        if not (path := found.get(name) or by_stem.get(name.rpartition(".")[0])):
+            raise InputError(f"{folder} has no reference picture for {files[name]}.")
+        paired[name] = path
+    return paired
+
+
+def _frames(method: str, path: Path) -> Iterator[tuple[Fraction, images.Rgb]]:
+    (rate, seconds), memory, before, size = video.timing(path), None, Fraction(0), None
+    for shot in progress(video.shots(path), path.name, math.ceil(rate * seconds) or None):
+        image = shot.image()
+        size = size or image.shape[:2]
+        frame, memory = _enhance(
+            method, images.resize(image, size), memory, float(shot.time - before)
+        )
+        yield (before := shot.time), np.asarray(frame)
+
+
+def _work(
+    method: str, references: dict[str, Path], workdir: Path, name: str, path: Path
+) -> dict[str, float]:
+    if is_video(name):
+        video.write_video(_output(workdir, name), _frames(method, path), video.timing(path).rate)
+        return {}
+    result = np.asarray(
+        _enhance(method, images.decode_image(path.read_bytes(), path), None, 0.0)[0]
+    )
+    small = images.shrink(result, _SCORED)
+    scores = {"uiqm": quality.uiqm(small), "uciqe": quality.uciqe(small)}
+    if source := references.get(name):
+        reference = images.decode_image(source.read_bytes(), source)
+        if reference.shape != result.shape:
+            raise InputError(f"{path} and its reference {source} differ in size.")
+        scores |= {"psnr": quality.psnr(result, reference), "ssim": quality.ssim(result, reference)}
+    images.write_image(_output(workdir, name), result)
+    return scores
+
+
+def run(job: Job) -> None:
+    config, files = job.config.enhance, job.dataset.files(job.split)
+    references = _references(config.reference, files)
+    if len({_output(job.workdir, name) for name in files}) < len(files):
+        raise InputError(
+            "Two videos, named like a.mov and a.mov.mp4, would get one output. Rename one."
+        )
+    facts = {
+        "enhance.method": config.method,
+        "enhance.reference": references and digest(*map(file_digest, references.values())),
+    }
+    with claimed(job, "enhance.json", facts) as workdir:
+        work = functools.partial(_work, config.method, references, workdir)
+        task = Task("enhance", workdir, lambda name: [_output(workdir, name)], work)
+        failed = task.run(files)
+        if scored := [r["result"] for r in task.receipts() if r["result"] and r["name"] in files]:
+            means = {key: round(float(np.mean([s[key] for s in scored])), 4) for key in scored[0]}
+            write_json(workdir / "metrics.json", means | {"pictures": len(scored)})
+            log.info("%s", ", ".join(f"{key.upper()} {value:.3f}" for key, value in means.items()))
+    report(failed, len(files))

@@ -1,0 +1,111 @@
+"""The feature module of Chen 2022: what is learned from fish crops before the detector trains."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fishjax import ops
+from fishjax.data import pictures
+from fishjax.data.frames import Frame
+from fishjax.data.images import write_image
+from fishjax.models import parts
+from fishjax.models.detector import Detector
+from fishjax.models.feature_learners import Autoencoder, Embedder
+from fishjax.models.variables import Variables, initialise, with_encoder
+from fishjax.progress import log
+from fishjax.stages import runs
+from fishjax.stages.job import Job
+from fishjax.training import clustering, denoising, loop
+from fishjax.training.crop_views import Crops, crop_batch, over_crops
+from fishjax.training.crops import square_crops
+
+_CROP, _DRAWN = 64, 36
+
+
+def _crops(job: Job, frames: list[Frame], most: int) -> Crops:
+    step = job.model_settings.spec.multiple
+    return square_crops(frames, most, round(_CROP / step) * step)
+
+
+def _phase(job: Job, name: str, steps: int, rate: float) -> loop.Phase:
+    """Plain Adam, whatever trains the detector."""
+    plain = {"steps": steps, "batch_size": job.config.features.batch_size, "accumulate": 1}
+    return dataclasses.replace(
+        runs.phase(job, name, steps, rate), sgd=False, weight_decay=0, **plain
+    )
+
+
+def _denoise(job: Job, crops: Crops, encoder: Variables) -> Variables:
+    config, network = job.config.features, Autoencoder(job.model_settings.spec)
+    phase = _phase(job, "dae", -(-config.epochs * len(crops) // config.batch_size), 1e-3)
+
+    def source(step: int) -> loop.Batch:
+        return crop_batch(crops, phase.seed, phase.examples(step))
+
+    first = initialise(network, phase.seed, encoder)
+    return loop.train(denoising.objective(network), lambda: source, first, phase, job.workdir)
+
+
+def _cluster(job: Job, crops: Crops, encoder: Variables) -> Variables:
+    config, network = job.config.features, Embedder(job.model_settings.spec)
+    plan = clustering.Plan(len(crops), config.batch_size, config.epochs)
+    phase = _phase(job, "cluster", plan.steps, 1e-4)
+
+    def source(step: int) -> loop.Batch:
+        merge = np.full(phase.batch_size, step in plan.merge_steps)
+        return crop_batch(crops, phase.seed, phase.examples(step)) | {"merge": merge}
+
+    first = initialise(network, phase.seed, encoder)
+    first["clusters"] = clustering.first_clusters(over_crops(network.apply, first, crops))
+    return loop.train(
+        clustering.objective(network, plan), lambda: source, first, phase, job.workdir
+    )
+
+
+def _cells(network: Detector, variables: Variables, crops: Crops) -> jax.Array:
+    """The part features of whole crops."""
+    bound, side = network.bind(variables), crops.shape[1]
+    boxes = jnp.tile(jnp.array([0.0, 0.0, side, side]), (len(crops), 1, 1))
+    return jax.vmap(parts.directions)(bound.part_cells(bound.features(crops, None), boxes)[:, 0])
+
+
+def pretrain(job: Job, frames: list[Frame], variables: Variables) -> Variables:
+    """The detector's variables after each part of the module that is switched on."""
+    config, network = job.config.detector, job.model_settings.detector
+    if not (config.dae or config.cluster or config.parts):
+        return variables
+    crops = _crops(job, frames, job.config.features.crops)
+    if config.dae or config.cluster:
+        enhanced = over_crops(lambda _, x: ops.enhance_batch(network.enhance, x), None, crops)
+    for wanted, learn in ((config.dae, _denoise), (config.cluster, _cluster)):
+        if wanted:
+            learned = learn(job, enhanced, variables["params"]["encoder"])
+            variables = with_encoder(variables, learned["params"]["encoder"])
+    if config.parts:
+        seen = over_crops(functools.partial(_cells, network), variables, crops)
+        prototypes, costs = jax.jit(parts.fit, static_argnums=1)(seen, config.shifts)
+        log.info(
+            "Parts fitted to %d crops: their cost went from %.3f to %.3f.",
+            len(crops),
+            costs[0],
+            costs[-1],
+        )
+        variables = variables | {"parts": {"prototypes": prototypes}}
+    return variables
+
+
+def draw_parts(job: Job, frames: list[Frame], variables: Variables) -> None:
+    """Where the parts settle on some training fish, as in the paper's Figure 6."""
+    network, crops = job.model_settings.detector, _crops(job, frames, _DRAWN)
+
+    def windows(variables: Variables, crops: Crops) -> jax.Array:
+        def boxes(seen: jax.Array) -> jax.Array:
+            return parts.locate(seen, variables["parts"]["prototypes"], network.head.shifts).boxes()
+
+        return jax.vmap(boxes)(_cells(network, variables, crops))
+
+    tiles = list(map(pictures.with_parts, crops, over_crops(windows, variables, crops)))
+    write_image(job.workdir / "parts.png", pictures.contact_sheet(tiles))

@@ -1,0 +1,139 @@
+"""The detector's objective: paste fish, vary the light, propose, and judge."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from fishjax import ops
+from fishjax.data.images import Rgb
+from fishjax.data.pictures import SHEET, boxed, contact_sheet
+from fishjax.metrics.detection import UNKNOWN
+from fishjax.models import parts
+from fishjax.models.detector import Detector, anchors, best_proposals
+from fishjax.models.layers import Training
+from fishjax.models.variables import Variables
+from fishjax.synth.compositor import composite
+from fishjax.synth.draws import dealer, log_uniform, sometimes
+from fishjax.synth.recipe import Recipe
+from fishjax.training import detection_loss as losses
+from fishjax.training.box_scenes import ABSENT
+from fishjax.training.loop import Batch, Objective
+
+_PROTOTYPE_RATE = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Drill:
+    """How the detector is taught.
+
+    Attributes:
+        recipe: how species crops are pasted, or None to paste nothing.
+        relight: the strength of random changes of colour, haze and focus.
+        layout_side: the picture's longer side in equation 25, or 0 to leave K at 1.
+        regions: how many the second stage learns from in each view.
+    """
+
+    recipe: Recipe | None
+    relight: float
+    layout_side: int
+    regions: int
+
+
+def _relit(key: PRNGKeyArray, image: Float[Array, "h w 3"], strength: float) -> Array:
+    """The same scene through other water and another camera."""
+    draw = dealer(key, 16)
+    tint = jnp.stack([log_uniform(draw, 0.8, 1.25) for _ in "rgb"]) * log_uniform(draw, 0.7, 1.35)
+    grey = sum(jnp.split(image, 3, -1)) / 3
+    x = (grey + log_uniform(draw, 0.55, 1.4) ** strength * (image - grey)) * tint**strength
+    x += strength * draw(-0.15, 0.4) * (draw(0.3, 0.6) * tint - x)
+    return jnp.clip(ops.gaussian_blur(x, strength * sometimes(draw, 0.3, 0.3, 1.3)), 0, 1)
+
+
+def _example(
+    drill: Drill, bank: PyTree, key: PRNGKeyArray, view: Batch
+) -> tuple[Array, Array, losses.Targets]:
+    """One view's image, motion and targets."""
+    paste_key, light_key = jax.random.split(key)
+    frame, boxes, labels = view["frame"], view["boxes"], view["labels"]
+    exact = labels >= 0
+    if drill.recipe:
+        fish, species = bank
+        made = composite(paste_key, frame, jnp.zeros(frame.shape[:2]), fish, drill.recipe)
+        frame, pasted = made.image, made.boxes.astype(jnp.float32)
+        hidden = ops.box_iou(boxes, pasted, True).sum(1) > 0.5
+        named = jnp.where(pasted[:, 2:].min(1) > 0, species[made.sources], ABSENT)
+        labels = jnp.concatenate([jnp.where(hidden & exact, UNKNOWN, labels), named])
+        boxes, exact = jnp.concatenate([boxes, pasted]), jnp.pad(exact, (0, len(pasted)))
+    image = ops.to_float(frame)
+    motion = (image - ops.to_float(view["plate"])) * view["plated"]
+    if drill.relight:
+        image = _relit(light_key, image, drill.relight)
+    weights = jnp.ones(len(boxes))
+    if drill.layout_side:
+        weights = losses.layout_weights(boxes, labels >= 0, drill.layout_side)
+    return image, motion, losses.Targets(boxes, labels, exact, weights)
+
+
+def _follow(prototypes: Array, appearance: Array, fish: Array, train: Training) -> Array:
+    """Keeps the part prototypes up with an encoder that is still learning."""
+    weights = fish * train.weights[:, None]
+    count = train.total(weights.sum())
+    mean = train.total(jnp.einsum("br,brkc->kc", weights, appearance)) / jnp.maximum(count, 1)
+    rate = _PROTOTYPE_RATE * (count > 0)
+    return parts.unit(prototypes + rate * (parts.refit(prototypes, mean) - prototypes))
+
+
+def _loss(
+    network: Detector,
+    drill: Drill,
+    variables: Variables,
+    bank: PyTree,
+    batch: Batch,
+    train: Training,
+) -> tuple[Array, tuple[Variables, Batch]]:
+    images, motion, targets = jax.vmap(functools.partial(_example, drill, bank))(
+        train.fold(0).keys, batch
+    )
+    bound, size = network.bind(variables), images.shape[1:3]
+    maps = bound.features(images, motion, train.fold(1))
+    logits, offsets = bound.propose(maps)
+    anchored = jax.vmap(losses.match_anchors, (None, 0))(anchors(size), targets)
+
+    def choose(
+        key: Array, logits: Array, offsets: Array, targets: losses.Targets
+    ) -> losses.Matched:
+        proposals = best_proposals(logits, offsets, size, 2 * drill.regions)
+        return losses.sample_regions(key, *proposals, targets, drill.regions)
+
+    regions = jax.vmap(choose)(
+        train.fold(2).keys, *jax.lax.stop_gradient((logits, offsets)), targets
+    )
+    verdicts = bound.judge(maps, regions.boxes, train.fold(3))
+    loss = losses.proposal_loss(logits, offsets, anchored, train)
+    loss += losses.region_loss(verdicts, regions, train)
+
+    statistics = {}
+    if network.head.parts:
+        before = variables["parts"]["prototypes"]
+        statistics["parts"] = {
+            "prototypes": _follow(before, verdicts.appearance, regions.fish, train)
+        }
+    outputs = {
+        "image": ops.to_dtype(images, jnp.uint8),
+        "boxes": targets.boxes,
+        "labels": targets.labels,
+    }
+    return loss, (statistics, outputs)
+
+
+def _draw(outputs: Batch) -> Rgb:
+    shown = zip(*(outputs[name][:SHEET] for name in ("image", "boxes", "labels")), strict=True)
+    return contact_sheet([boxed(image, true=boxes[labels >= 0]) for image, boxes, labels in shown])
+
+
+def objective(network: Detector, drill: Drill, bank: PyTree) -> Objective:
+    """`bank` is the fish to paste with their labels, or None."""
+    return Objective(functools.partial(_loss, network, drill), _draw, bank)
