@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from scipy import ndimage
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fishjax.data.images import write_image
@@ -16,6 +17,12 @@ from fishjax.synth.fish import fish_bank
 from fishjax.synth.recipe import Recipe
 
 ROOT = Path(__file__).parent.parent
+
+
+def picture(seed=0, shape=(32, 48, 3)):
+    """Smooth noise over the full range."""
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).random(shape), (1.5, 1.5, 0))
+    return np.uint8(255 * (noise - noise.min()) / np.ptp(noise))
 
 
 def write_dataset(root):

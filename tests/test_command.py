@@ -72,7 +72,8 @@ def test_packaged_configs_load_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = settings.load_config(f"configs/{path.relative_to(settings.CONFIGS)}")
     settings.check(config)
-    assert config.stage == ("unsupervised" if path.parent.name == "paper" else path.stem)
+    papers = {"deepfish": "unsupervised", "deepsalmon": "unsupervised", "lifeclef": "detector"}
+    assert config.stage == papers.get(path.stem, path.stem)
 
 
 def test_every_setting_is_in_the_reference():

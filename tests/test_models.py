@@ -9,15 +9,15 @@ import pytest
 
 from fishjax import InputError
 from fishjax.data.weights import import_encoder, read_weights
+from fishjax.models.depthwise import depthwise
 from fishjax.models.encoders import ENCODERS
-from fishjax.models.mit import depthwise
 from fishjax.models.segmenter import Segmenter
 from fishjax.models.variables import variable_shapes
 from tests import parity
 
 
 @pytest.mark.parametrize("spec", parity.TINY.values(), ids=parity.TINY)
-def test_every_stage_matches_transformers(spec):
+def test_every_stage_matches_pytorch(spec):
     with np.load(Path(spec.weights, "outputs.npz")) as wanted:
         found = parity.ours(spec, spec.weights, parity.picture(spec))
         for ours, theirs in zip(found, wanted.values(), strict=True):
@@ -32,24 +32,22 @@ def test_segformers_have_their_known_sizes(number, millions):
     assert sum(x.size for x in jax.tree.leaves(params)) / 1e6 == pytest.approx(millions, abs=0.06)
 
 
-def test_depthwise_has_the_gradients_of_a_grouped_convolution():
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 2)])
+def test_depthwise_has_the_gradients_of_a_grouped_convolution(side, stride):
     rng = np.random.default_rng(0)
-    x, taps = np.float32(rng.normal(size=(2, 5, 6, 4))), np.float32(rng.normal(size=(9, 4)))
+    x, kernel = (np.float32(rng.normal(size=s)) for s in ((2, 5, 6, 4), (side, side, 1, 4)))
 
-    def grouped(x, taps):
-        layout = ("NHWC", "HWIO", "NHWC")
+    def grouped(x, kernel, stride):
+        padding, layout = [(side // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
         return jax.lax.conv_general_dilated(
-            x,
-            taps.reshape(3, 3, 1, 4),
-            (1, 1),
-            "SAME",
-            dimension_numbers=layout,
-            feature_group_count=4,
+            x, kernel, (stride,) * 2, padding, None, None, layout, 4
         )
 
-    ours, theirs = (jax.vjp(f, x, taps)[1](x**2) for f in (depthwise, grouped))
-    for a, b in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(a, b, atol=1e-4)
+    def gradients(f):
+        return jax.jit(jax.grad(lambda *both: (f(*both, stride) ** 2).mean(), (0, 1)))(x, kernel)
+
+    for ours, theirs in zip(gradients(depthwise), gradients(grouped), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_misfits_are_reported_together():

@@ -3,21 +3,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import interpolate, ndimage
 from skimage import exposure
 
 from fishjax import ops
+from tests.helpers import picture
 
 seeds = st.integers(0, 2**32 - 1)
 SOURCE = np.float32([[0, 0], [47, 0], [0, 31], [47, 31], [20, 15], [35, 10]])
 TARGET = SOURCE + np.float32([[0, 0]] * 4 + [[4, -3], [-2, 3]])
-
-
-def picture(seed=0, shape=(32, 48, 3)):
-    noise = ndimage.gaussian_filter(np.random.default_rng(seed).random(shape), (1.5, 1.5, 0))
-    return np.uint8(255 * (noise - noise.min()) / np.ptp(noise))
 
 
 def as_float(image):
@@ -51,7 +47,7 @@ def test_jit_and_vmap_give_what_single_calls_give(op):
 def test_flat_frames_give_finite_results_and_gradients(op, level):
     flat = np.full((32, 48, 3), level, np.float32)
     assert 0 <= op(flat).min() <= op(flat).max() <= 1 + 1e-6
-    assert np.isfinite(jax.grad(lambda x: op(x).sum())(flat)).all()
+    assert np.isfinite(jax.jit(jax.grad(lambda x: op(x).sum()))(flat)).all()
 
 
 @every_op
@@ -100,6 +96,7 @@ def test_tps_identity_and_whole_shifts_are_exact(shape, convert):
     np.testing.assert_array_equal(ops.tps_warp(image, source, source + np.float32([2, 1])), wanted)
 
 
+@example(355, "collinear", 64)
 @given(
     seeds, st.sampled_from(["scattered", "duplicates", "collinear"]), st.sampled_from([64, 1920])
 )
@@ -122,7 +119,7 @@ def test_tps_gradients_are_finite_at_the_control_points(points):
     def total(source, target):
         return ops.tps_warp(as_float(picture()), source, target).sum()
 
-    assert np.isfinite(jax.grad(total, (0, 1))(points, points)).all()
+    assert np.isfinite(jax.jit(jax.grad(total, (0, 1)))(points, points)).all()
 
 
 def test_three_points_are_affine_and_pinned_corners_bend_a_line():
@@ -156,7 +153,8 @@ def test_histogram_matching_matches_scikit_image(seed):
 @given(seeds)
 def test_masked_out_pixels_have_no_influence_and_the_mapping_is_monotone(seed):
     image, reference = picture(seed), picture(seed + 1)
-    mask, reference_mask = np.random.default_rng(seed).random((2, 32, 48)) < 0.3
+    rng = np.random.default_rng(seed)
+    mask, reference_mask = (rng.permutation(32 * 48).reshape(32, 48) < n for n in (500, 300))
     found = np.array(ops.match_histograms(image, reference, mask, reference_mask))
     alone = ops.match_histograms(image[mask][None], reference[reference_mask][None])[0]
     np.testing.assert_array_equal(found[mask], alone)

@@ -81,11 +81,9 @@ def test_colour_under_transparent_pixels_does_not_bleed():
 def test_tps_bends_a_straight_fish():
     def convexity(recipe):
         shapes = np.uint8(paste(dataclasses.replace(recipe, size=(0.6, 0.6))).mask)
-        return np.mean(
-            [s.sum() / cv2.contourArea(cv2.convexHull(cv2.findNonZero(s))) for s in shapes]
-        )
+        return min(s.sum() / cv2.contourArea(cv2.convexHull(cv2.findNonZero(s))) for s in shapes)
 
-    assert convexity(dataclasses.replace(PLAIN, tps=True)) < convexity(PLAIN) - 0.05
+    assert convexity(dataclasses.replace(PLAIN, tps=True)) < 0.95 < 1 <= convexity(PLAIN)
 
 
 def test_stage1_fish_take_the_histogram_of_the_water():
@@ -110,7 +108,9 @@ def test_stage2_fish_take_the_colours_of_real_fish(match, greens):
     np.testing.assert_array_equal(made.image[0], frames[0])
     assert made.instances[1:].any((1, 2)).all()
     found = made.image[cores(made)][:, 1]
-    np.testing.assert_allclose(np.percentile(found, [5, 99.9]), [min(greens), max(greens)], atol=25)
+    # Matching runs straight from one level of the reference to the next, as scikit-image's does.
+    assert np.percentile(found, 25) == pytest.approx(min(greens), abs=2)
+    assert found.max() > 200
 
 
 def test_a_frame_owes_nothing_to_the_rest_of_its_batch():

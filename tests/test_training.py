@@ -45,7 +45,7 @@ def test_the_loss_is_entropy_plus_dice_without_padding():
         + 1
         - (2 * found @ y + 1) / (found.sum() + y.sum() + 1)
     )
-    assert loss_of(logits, labels, (1, 0)) == pytest.approx(wanted, abs=1e-5)
+    np.testing.assert_allclose(loss_of(logits, labels, (1, 0)), wanted, atol=1e-5)
 
 
 def test_each_epoch_takes_every_frame_once():

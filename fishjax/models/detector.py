@@ -21,6 +21,7 @@ _WIDTH, _NARROW, _PART_WIDTH, _HIDDEN = 96, 32, 32, 512
 _SHAPES = [(size * ratio**-0.5, size * ratio**0.5) for size in (1, 1.5) for ratio in (0.5, 1, 2)]
 _CONTEXT = 1.25  # The head sees this much more than a proposal, so that it can widen one.
 _PROPOSAL_NMS, _FINAL_NMS = 0.7, 0.45
+_SPECIES_SHARE = 0.25  # A score says mostly how sure the fish is, and a little how sure its name.
 _VOTE = 0.55  # Boxes that overlap a kept one by more than this are averaged into it.
 
 
@@ -85,7 +86,7 @@ def _settle(boxes: Array, chances: Float[Array, "n classes"]) -> Found:
     votes = (ops.box_iou(boxes, boxes) > _VOTE) * fish**2
     votes /= jnp.maximum(votes.sum(1, keepdims=True), 1e-20)
     species = votes @ (chances / jnp.maximum(fish[:, None], 1e-20))
-    scores = ops.nms(boxes, fish, _FINAL_NMS) * fish * jnp.sqrt(species.max(1))
+    scores = ops.nms(boxes, fish, _FINAL_NMS) * fish * species.max(1) ** _SPECIES_SHARE
     return Found(jnp.matmul(votes, boxes, precision="highest"), scores, species.argmax(1))
 
 

@@ -1,5 +1,6 @@
 """Scoring a model's boxes: for fish of any kind, and for each species that it can name."""
 
+import concurrent.futures
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,11 @@ def show(model: AnyModel, frames: list[Frame], workdir: Path) -> None:
 
 def score(model: AnyModel, split: Split, name: str, workdir: Path) -> None:
     """Writes the scores, a table of species, and PR and miss-rate curves."""
-    frames = progress(split.frames, f"Scoring {name}")
-    found = [model.detect(frame.image(), frame.plate()) for frame in frames]
+    with concurrent.futures.ThreadPoolExecutor(3) as threads:
+        results = threads.map(
+            lambda frame: model.detect(frame.image(), frame.plate()), split.frames
+        )
+        found = list(progress(results, f"Scoring {name}", len(split.frames)))
     truths = [frame.truth for frame in split.frames if frame.truth]
     any_fish = detection.rank(found, truths, None)
     result: dict[str, Any] = {

@@ -80,7 +80,7 @@ def default_config(stage: str = "") -> ConfigDict:
             "shifts": 5,
             "fish_size": 30,
             "crop": 0.55,
-            "zoom": (0.8, 1.6),
+            "zoom": (0.8, 2.0),
             "turn": 20.0,
             "upend": 0.0,
             "relight": 1.0,

@@ -4,8 +4,9 @@ import collections
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from fishjax.data import images
 from fishjax.data.frames import Frame, Split, evenly
@@ -14,6 +15,7 @@ from fishjax.metrics.detection import UNKNOWN
 from fishjax.progress import progress
 
 _SIDE, _FISH = 96, 80  # A pasted fish's picture, and the fish's own length in it.
+_ROUGH = 40  # The length at which it is outlined.
 _BANK = 4096
 
 
@@ -46,14 +48,42 @@ def square_crops(frames: Sequence[Frame], most: int, side: int) -> UInt8[np.ndar
     return np.stack([images.resize(x, (side, side)) for x in _cut(evenly(sightings(frames), most))])
 
 
-def _cutout(crop: Rgb) -> UInt8[np.ndarray, "s s 4"]:
-    """No outline is known, so the crop fades out beyond a rounded shape that fills it."""
-    size = [max(round(side * _FISH / max(crop.shape[:2])), 8) for side in crop.shape[:2]]
+def _radius(size: Sequence[int], canvas: Sequence[int]) -> Float[np.ndarray, "h w"]:
+    """0 in the middle of the canvas, and 1 on a rounded shape that fills a box of `size` there."""
+    y, x = (np.abs(2 * np.arange(n) + 1 - n) / side for side, n in zip(size, canvas, strict=True))
+    return (y[:, None] ** 2.5 + x**2.5) ** 0.4
+
+
+def _outline(crop: Rgb) -> Float[np.ndarray, "h w"] | None:
+    """GrabCut's idea of the fish, from a crop's middle and corners; None if it is unlikely."""
+    small = images.resize(crop, tuple(max(n * _ROUGH // _FISH, 12) for n in crop.shape[:2]))
+    radius = _radius(small.shape[:2], small.shape[:2])
+    guesses = np.uint8([cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD, cv2.GC_BGD])
+    verdicts = guesses[np.digitize(radius, [0.2, 0.8, 1.12])]
+    cv2.setRNGSeed(0)
+    cv2.grabCut(
+        small,
+        verdicts,
+        (0, 0, 0, 0),
+        np.zeros((1, 65)),
+        np.zeros((1, 65)),
+        2,
+        cv2.GC_INIT_WITH_MASK,
+    )
+    pieces = cv2.connectedComponents(verdicts & 1)[1]
+    fish = pieces == pieces[len(pieces) // 2, pieces.shape[1] // 2]
+    return np.float32(fish) if fish.mean() > 0.06 else None
+
+
+def _cutout(crop: Rgb, outlined: bool) -> UInt8[np.ndarray, "s s 4"]:
+    """The crop, fading out beyond the fish's outline or else beyond a rounded shape."""
+    size = tuple(max(round(side * _FISH / max(crop.shape[:2])), 8) for side in crop.shape[:2])
     margins = [((_SIDE - side) // 2, -((side - _SIDE) // 2)) for side in size]
-    colour = np.pad(images.resize(crop, tuple(size)), [*margins, (0, 0)], "edge")
-    y, x = (np.abs(np.arange(_SIDE) + 0.5 - _SIDE / 2) / (side / 2) for side in size)
-    radius = (y[:, None] ** 2.5 + x**2.5) ** 0.4
-    return np.dstack([colour, np.uint8(255 * np.clip(0.45 + (1 - radius) / 0.3, 0, 1))])
+    crop, alpha = images.resize(crop, size), 0.45 + (1 - _radius(size, (_SIDE, _SIDE))) / 0.3
+    if outlined and (fish := _outline(crop)) is not None:
+        alpha = 1.6 * cv2.GaussianBlur(np.pad(images.resize(fish, size), margins), (0, 0), 2)
+    colour = np.pad(crop, [*margins, (0, 0)], "edge")
+    return np.dstack([colour, np.uint8(255 * np.clip(alpha, 0, 1))])
 
 
 def species_bank(split: Split) -> tuple[UInt8[np.ndarray, "n s s 4"], Int[np.ndarray, " n"]]:
@@ -64,9 +94,10 @@ def species_bank(split: Split) -> tuple[UInt8[np.ndarray, "n s s 4"], Int[np.nda
     quota, fish = max(_BANK // len(split.classes), 1), {}
     for label, name in enumerate(progress(split.classes, "Cutting out fish")):
         paths = evenly(split.samples.get(name, []), 2 * quota // 3)
-        samples = [_cutout(images.decode_image(path.read_bytes(), path)) for path in paths]
-        if own := samples + list(map(_cutout, _cut(evenly(by_label[label], quota - len(paths))))):
-            fish[label] = own
+        crops = [images.decode_image(path.read_bytes(), path) for path in paths]
+        crops += [crop.copy() for crop in _cut(evenly(by_label[label], quota - len(paths)))]
+        if crops:  # An outline can lose a pale fin, so some crops go without.
+            fish[label] = [_cutout(crop, outlined=i % 3 > 0) for i, crop in enumerate(crops)]
     count = max(map(len, fish.values()))
     bank = [own[i % len(own)] for own in fish.values() for i in range(count)]
     return np.stack(bank), np.repeat(np.int32(list(fish)), count)

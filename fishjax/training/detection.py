@@ -63,10 +63,12 @@ def _example(
         fish, species = bank
         made = composite(paste_key, frame, jnp.zeros(frame.shape[:2]), fish, drill.recipe)
         frame, pasted = made.image, made.boxes.astype(jnp.float32)
-        hidden = ops.box_iou(boxes, pasted, True).sum(1) > 0.5
         named = jnp.where(pasted[:, 2:].min(1) > 0, species[made.sources], ABSENT)
-        labels = jnp.concatenate([jnp.where(hidden & exact, UNKNOWN, labels), named])
-        boxes, exact = jnp.concatenate([boxes, pasted]), jnp.pad(exact, (0, len(pasted)))
+        boxes, labels = jnp.concatenate([boxes, pasted]), jnp.concatenate([labels, named])
+        exact = jnp.pad(exact, (0, len(pasted)))
+        above = jnp.arange(len(boxes))[:, None] < jnp.arange(len(boxes) - len(pasted), len(boxes))
+        hidden = jnp.sum(ops.box_iou(boxes, pasted, True) * above, 1) > 0.5
+        labels = jnp.where(hidden & (labels >= 0), UNKNOWN, labels)
     image = ops.to_float(frame)
     motion = (image - ops.to_float(view["plate"])) * view["plated"]
     if drill.relight:
