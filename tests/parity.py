@@ -29,7 +29,10 @@ _TINY_STAGES = (
     ((3, 2, 32, 0, 24),),
     ((3, 1, 48, 16, 24),),
 )
-_TINY_TIMM = "ds_k3_s1_e1_c16_nre ir_k3_s2_e2_c16_nre ir_k3_s2_e2_c16_se0.25_nre ir_k3_s2_e2_c24 ir_k3_s1_e2_c24_se0.25"
+_TINY_TIMM = (
+    "ds_k3_s1_e1_c16_nre ir_k3_s2_e2_c16_nre ir_k3_s2_e2_c16_se0.25_nre "
+    "ir_k3_s2_e2_c24 ir_k3_s1_e2_c24_se0.25"
+)
 TINY = {
     "tiny_dinov2": Encoder(
         Dinov2(16, 2, (1, 2), 5), str(GOLDEN / "tiny_dinov2"), 14, 16, coarse=True, general=True

@@ -84,8 +84,8 @@ def test_every_setting_is_in_the_reference():
 
 def test_a_workdir_refuses_another_run(dataset, trained, tmp_path, capsys):
     flags, before = {"dataset": "masks", "data": dataset, "workdir": trained}, weights(trained)
-    assert run("train.steps=61", **flags) == 1
-    assert "train.steps was 60 and is now 61" in capsys.readouterr().err
+    assert run("train.steps=151", **flags) == 1
+    assert "train.steps was 150 and is now 151" in capsys.readouterr().err
 
     changed = shutil.copytree(dataset, tmp_path / "data")
     assert run(**flags | {"data": changed}) == 0  # The same data in another place.

@@ -43,7 +43,7 @@ def yolo(root, text, names="names: [cod, no]"):
 
 @pytest.mark.parametrize("names", ["names: [cod, no]", "names:\r\n  0: cod\r\n  1: 'no'\r\n"])
 def test_yolo_as_it_is_exported(tmp_path, names):
-    lines = "\ufeff0 0.2 0.3 0.2 0.4\r\n\r\n1 0.9 0.1 1.03 0.1 1.03 0.5\r\n0 0.2 0.3 0.2 0.4\r\n0 .5 .5 0 0"
+    lines = "\ufeff0 .2 .3 .2 .4\r\n\r\n1 .9 .1 1.03 .1 1.03 .5\r\n0 .2 .3 .2 .4\r\n0 .5 .5 0 0"
     dataset = yolo(tmp_path, lines, names)
     assert dataset.splits() == ["train", "val"]
     split = dataset.open_boxes("train")

@@ -66,7 +66,7 @@ def test_a_view_keeps_its_image_and_mask_together(shape):
 
 def test_stage1_learns_and_leaves_a_model_scores_curves_and_pictures(trained):
     curve = losses(trained)
-    assert len(curve) == 60 and curve[-10:].mean() < 0.6 * curve[0]
+    assert len(curve) == 150 and curve[-10:].mean() < 0.6 * curve[0]
     assert iou(trained) > 50
     assert {"predictions.png", "pr_curve.png"} <= {path.name for path in trained.iterdir()}
     assert list(trained.glob("batches/stage1_*.jpg"))

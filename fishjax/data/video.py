@@ -55,8 +55,8 @@ class Timing(NamedTuple):
 
 def timing(path: Path) -> Timing:
     with _opened(path) as (container, stream):
-        rate = stream.guessed_rate or stream.average_rate
-        rate = Fraction(rate.numerator, rate.denominator) if rate else Fraction(25)
+        said = stream.guessed_rate or stream.average_rate
+        rate = Fraction(said.numerator, said.denominator) if said else Fraction(25)
         return Timing(rate, (container.duration or 0) / av.time_base)
 
 
@@ -70,7 +70,7 @@ def shots(path: Path) -> Iterator[Shot]:
         for packet in container.demux():
             if (at := packet.dts if packet.pts is None else packet.pts) is not None:
                 end = max(end, float((at + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index != stream.index:
+            if packet.stream_index != stream.index:
                 continue
             packets += packet.size > 0
             try:

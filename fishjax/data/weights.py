@@ -101,9 +101,9 @@ def _fold_norms(tensors: Tensors) -> Tensors:
     for name in tensors:
         if not (norm := re.fullmatch(r"(.*)bn(\d)\.running_var", name)):
             continue
-        order = ("conv_stem", "conv_pw", "conv_dw", "conv_pwl")
+        order = ["conv_stem", "conv_pw", "conv_dw", "conv_pwl"]
         if norm[1].startswith("blocks.0."):  # The first block does not expand.
-            order = ("conv_dw", "conv_pw")
+            order = ["conv_dw", "conv_pw"]
         present = [norm[1] + conv for conv in order if f"{norm[1]}{conv}.weight" in tensors]
         for conv in present[int(norm[2]) - 1 :][:1]:
             scale, bias, mean, variance = (

@@ -85,7 +85,7 @@ def rank(found: Sequence[Detections], truths: Sequence[Truth], label: int | None
             detections = detections.where(np.argsort(-detections.scores, kind="stable"))
             verdicts.append(_judge(detections.boxes.astype(float), boxes.astype(float), regions))
             scores.append(detections.scores)
-            places.append(np.arange(len(detections.scores)))
+            places.append(np.arange(len(detections.scores), dtype=float))
     order = np.argsort(-np.concatenate(scores), kind="stable")
     hits, misfires = np.concatenate(verdicts, -1)[..., order]
     return Ranking(hits, misfires, np.concatenate(places)[order] < _COCO_MOST, true, len(truths))

@@ -1,6 +1,7 @@
 """The two-stage species detector of Chen 2022. Its shapes are static, so all of it jits."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -16,7 +17,7 @@ from fishjax.models.layers import Images, Maps, Training, drop, normalise
 from fishjax.models.parts import SHIFTS
 from fishjax.models.pyramid import STRIDES, MotionEncoder, Pyramid
 
-OFFSET_UNITS = np.float32([0.1, 0.1, 0.2, 0.2])  # Of the second stage's box offsets.
+OFFSET_UNITS = np.array([0.1, 0.1, 0.2, 0.2], np.float32)  # Of the second stage's box offsets.
 _WIDTH, _NARROW, _PART_WIDTH, _HIDDEN = 96, 32, 32, 512
 _SHAPES = [(size * ratio**-0.5, size * ratio**0.5) for size in (1, 1.5) for ratio in (0.5, 1, 2)]
 _CONTEXT = 1.25  # The head sees this much more than a proposal, so that it can widen one.
@@ -64,7 +65,7 @@ def anchors(size: tuple[int, ...]) -> Float[Array, "n 4"]:
     for stride in STRIDES:
         cells = [-(-side // stride) for side in size]
         centres = (ops.pixel_grid(*cells)[:, :, None] + 0.5) * np.divide(size, cells)[::-1]
-        sides = jnp.broadcast_to(4 * stride * np.float32(_SHAPES), (*cells, len(_SHAPES), 2))
+        sides = jnp.broadcast_to(4 * stride * jnp.array(_SHAPES), (*cells, len(_SHAPES), 2))
         levels.append(jnp.concatenate([centres - sides / 2, sides], -1).reshape(-1, 4))
     return jnp.concatenate(levels)
 
@@ -144,7 +145,7 @@ class Detector(nn.Module):
     def judge(
         self, maps: Maps, boxes: Float[Array, "b r 4"], train: Training | None = None
     ) -> Verdicts:
-        wider = ops.decode_boxes(np.log(np.float32([1, 1, _CONTEXT, _CONTEXT])), boxes)
+        wider = ops.decode_boxes(jnp.log(jnp.array([1, 1, _CONTEXT, _CONTEXT])), boxes)
         fine = drop(maps[1], 0.1, train, channels=True)
         x = jax.vmap(ops.roi_align, (0, 0, None))(fine, wider / STRIDES[1], 7)
         x = x.reshape(*boxes.shape[:2], -1)
@@ -160,7 +161,7 @@ class Detector(nn.Module):
 
     def __call__(self, images: Images, motion: Array | None = None) -> Found:
         maps, size = self.features(images, motion), images.shape[1:3]
-        choose = jax.vmap(lambda *each: best_proposals(*each, size, self.head.proposals))
+        choose = jax.vmap(functools.partial(best_proposals, size=size, count=self.head.proposals))
         boxes, real = choose(*self.propose(maps))
         logits, offsets, _ = self.judge(maps, boxes)
         boxes = ops.clip_boxes(ops.decode_boxes(offsets * OFFSET_UNITS, boxes), size)

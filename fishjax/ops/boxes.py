@@ -1,11 +1,14 @@
 """Boxes, as (x, y, width, height) in pixels from the top-left corner."""
 
 import math
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+Boxes = TypeVar("Boxes", Array, np.ndarray)  # Of shape (..., 4). NumPy arrays stay so.
 _MOST_GROWTH = math.log(32)
 
 
@@ -21,32 +24,28 @@ def mask_box(mask: Bool[ArrayLike, "h w"]) -> Int[Array, "4"]:
     return jnp.stack([x, y, right - x, bottom - y]) * rows.any()
 
 
-def box_centres(boxes: Float[Array, "*n 4"]) -> Float[Array, "*n 2"]:
+def box_centres(boxes: Boxes) -> Boxes:
     """The (x, y) in the middle of each box."""
     return boxes[..., :2] + boxes[..., 2:] / 2
 
 
-def clip_boxes(boxes: Float[Array, "*n 4"], size: tuple[int, ...]) -> Float[Array, "*n 4"]:
-    """The part of each box inside an image of `size` (height, width). NumPy arrays stay so."""
+def clip_boxes(boxes: Boxes, size: tuple[int, ...]) -> Boxes:
+    """The part of each box inside an image of `size` (height, width)."""
     xp = boxes.__array_namespace__()
     limit = xp.asarray(size[1::-1], dtype=boxes.dtype)
     start, end = (xp.clip(p, 0, limit) for p in (boxes[..., :2], boxes[..., :2] + boxes[..., 2:]))
     return xp.concat([start, end - start], axis=-1)
 
 
-def box_iou(
-    a: Float[Array, "n 4"], b: Float[Array, "m 4"], regions: Bool[ArrayLike, "*m"] = False
-) -> Float[Array, "n m"]:
-    """Intersection over union; over the area of `a` alone where `b` is one of the `regions`.
-
-    NumPy arrays stay so.
+def box_iou(a: Boxes, b: Boxes, regions: Bool[ArrayLike, "*m"] = False) -> Boxes:
+    """The IoU of each of `a` with each of `b`; over the area of `a` alone for `b`'s `regions`.
 
     >>> box_iou(jnp.array([[0.0, 0, 2, 2]]), jnp.array([[1.0, 0, 3, 2]])).tolist()
     [[0.25]]
     """
     xp = a.__array_namespace__()
 
-    def shared(axis: int) -> Array:
+    def shared(axis: int) -> Any:
         ends = xp.minimum((a[:, axis] + a[:, axis + 2])[:, None], b[:, axis] + b[:, axis + 2])
         return xp.maximum(ends - xp.maximum(a[:, axis, None], b[:, axis]), 0)
 

@@ -69,7 +69,9 @@ def _cells(network: Detector, variables: Variables, crops: Crops) -> jax.Array:
     """The part features of whole crops."""
     bound, side = network.bind(variables), crops.shape[1]
     boxes = jnp.tile(jnp.array([0.0, 0.0, side, side]), (len(crops), 1, 1))
-    return jax.vmap(parts.directions)(bound.part_cells(bound.features(crops, None), boxes)[:, 0])
+    return jax.vmap(parts.directions)(
+        bound.part_cells(bound.features(jnp.asarray(crops), None), boxes)[:, 0]
+    )
 
 
 def pretrain(job: Job, frames: list[Frame], variables: Variables) -> Variables:

@@ -111,6 +111,6 @@ class BoxScenes:
     def batch(self, examples: range) -> Batch:
         made = []
         for rng in (np.random.default_rng([self._seed, number]) for number in examples):
-            frame = self._frames[np.searchsorted(self._shares[:-1], rng.random())]
+            frame = self._frames[int(np.searchsorted(self._shares[:-1], rng.random()))]
             made.append(_view(rng, frame, self._views, self._rows))
         return {name: np.stack([view[name] for view in made]) for name in made[0]}

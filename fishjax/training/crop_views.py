@@ -23,7 +23,7 @@ def crop_batch(crops: Crops, seed: int, examples: range) -> Batch:
         top, left = rng.integers(side - span + 1, size=2)
         view = resize(crops[number, top : top + span, left : left + span], (side, side))
         views.append(view[:, :: rng.choice([1, -1])])
-    return {"image": np.stack(views), "number": np.int32(numbers)}
+    return {"image": np.stack(views), "number": np.array(numbers, np.int32)}
 
 
 def over_crops(function: Callable[..., PyTree], variables: PyTree, crops: Crops) -> PyTree:

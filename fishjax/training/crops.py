@@ -58,7 +58,7 @@ def _outline(crop: Rgb) -> Float[np.ndarray, "h w"] | None:
     """GrabCut's idea of the fish, from a crop's middle and corners; None if it is unlikely."""
     small = images.resize(crop, tuple(max(n * _ROUGH // _FISH, 12) for n in crop.shape[:2]))
     radius = _radius(small.shape[:2], small.shape[:2])
-    guesses = np.uint8([cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD, cv2.GC_BGD])
+    guesses = np.array([cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD, cv2.GC_BGD], np.uint8)
     verdicts = guesses[np.digitize(radius, [0.2, 0.8, 1.12])]
     cv2.setRNGSeed(0)
     cv2.grabCut(
@@ -72,7 +72,7 @@ def _outline(crop: Rgb) -> Float[np.ndarray, "h w"] | None:
     )
     pieces = cv2.connectedComponents(verdicts & 1)[1]
     fish = pieces == pieces[len(pieces) // 2, pieces.shape[1] // 2]
-    return np.float32(fish) if fish.mean() > 0.06 else None
+    return fish.astype(np.float32) if fish.mean() > 0.06 else None
 
 
 def _cutout(crop: Rgb, outlined: bool) -> UInt8[np.ndarray, "s s 4"]:
@@ -100,4 +100,4 @@ def species_bank(split: Split) -> tuple[UInt8[np.ndarray, "n s s 4"], Int[np.nda
             fish[label] = [_cutout(crop, outlined=i % 3 > 0) for i, crop in enumerate(crops)]
     count = max(map(len, fish.values()))
     bank = [own[i % len(own)] for own in fish.values() for i in range(count)]
-    return np.stack(bank), np.repeat(np.int32(list(fish)), count)
+    return np.stack(bank), np.repeat(np.array(list(fish), np.int32), count)

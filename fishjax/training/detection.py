@@ -118,7 +118,7 @@ def _loss(
     loss += losses.region_loss(verdicts, regions, train)
 
     statistics = {}
-    if network.head.parts:
+    if verdicts.appearance is not None:
         before = variables["parts"]["prototypes"]
         statistics["parts"] = {
             "prototypes": _follow(before, verdicts.appearance, regions.fish, train)

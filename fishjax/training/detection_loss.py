@@ -13,7 +13,7 @@ from fishjax.metrics.detection import UNKNOWN
 from fishjax.models.detector import OFFSET_UNITS, Verdicts
 from fishjax.models.layers import Training
 
-_ANGLES = np.radians(np.float32([0, 45, 90, 135]))
+_ANGLES = np.radians([0, 45, 90, 135])
 
 
 class Targets(NamedTuple):

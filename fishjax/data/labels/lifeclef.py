@@ -57,7 +57,7 @@ def _set(root: Path, folder: str, notes: Notes) -> list[Sheet]:
     videos = {path.stem: path for path in find_files(root / folder, VIDEO_SUFFIXES).values()}
     found = []
     for source in find_files(root / folder, (".xml",)).values():
-        frames = collections.defaultdict(list)
+        frames: dict[int, list[Box]] = collections.defaultdict(list)
         for frame in read_xml(source).all("frame"):
             number = int(sheets.number(frame.attributes.get("id"), "id", frame.where))
             frames[number] += map(_box, frame.all("object"))
