@@ -8,16 +8,20 @@ import cv2
 import jax
 import numpy as np
 import pytest
+from flax.traverse_util import unflatten_dict
 from orbax.checkpoint.experimental import v1 as ocp
 
 import fishjax
 from fishjax import ops
+from fishjax.data.datasets import Dataset
 from fishjax.data.files import write_file
-from fishjax.data.images import decode_image, write_image
+from fishjax.data.images import write_image
 from fishjax.data.video import write_video
 from fishjax.models.detector import Detector
 from fishjax.models.encoders import ENCODERS
+from fishjax.models.feature_learners import Autoencoder
 from fishjax.models.variables import variable_shapes
+from fishjax.training.crops import square_crops
 from tests.helpers import ROOT, losses, picture, run, start
 
 SPECIES = {"=1+1": (250, 60, 40), "<b>$x_$</b> 魚": (250, 240, 60)}
@@ -55,6 +59,11 @@ def detector(labelled, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("detector")
     assert run(data=labelled, workdir=workdir, **TINY) == 0
     return workdir
+
+
+def checkpoint(workdir, phase):
+    with ocp.training.Checkpointer(workdir / "checkpoints" / phase) as checkpointer:
+        return checkpointer.load()
 
 
 def table(path):
@@ -135,8 +144,7 @@ def test_the_feature_module_feeds_the_detector_alike_on_any_devices(labelled, tm
         np.testing.assert_allclose(losses(three, phase)[:2], losses(one, phase)[:2], rtol=0.05)
     np.testing.assert_allclose(losses(three, "dae")[:5], losses(one, "dae")[:5], rtol=1e-4)
 
-    with ocp.training.Checkpointer(one / "checkpoints/cluster") as checkpointer:
-        clustered = checkpointer.load()
+    clustered = checkpoint(one, "cluster")
     variables = fishjax.load(one).variables
     stem = "variables.params.encoder.stem.kernel"
     np.testing.assert_array_equal(variables["params"]["encoder"]["stem"]["kernel"], clustered[stem])
@@ -145,10 +153,18 @@ def test_the_feature_module_feeds_the_detector_alike_on_any_devices(labelled, tm
     )
     assert (one / "parts.png").exists()
 
-    path = sorted(one.glob("batches/dae_*.jpg"))[-1]
-    strip = np.float32(decode_image(path.read_bytes(), path))[1:65, 1:193]
-    clean, noisy, rebuilt = np.split(strip, 3, 1)
-    assert np.square(rebuilt - clean).mean() < 0.5 * np.square(noisy - clean).mean()
+    denoiser = {
+        name.removeprefix("variables."): x
+        for name, x in checkpoint(one, "dae").items()
+        if name.startswith("variables.")
+    }
+    val = Dataset("yolo", labelled).open_boxes("val").frames
+    clean = np.float32(square_crops(val, 16, 64)) / 255
+    noisy = clean * (np.random.default_rng(0).random(clean.shape) > 0.3)
+    network = Autoencoder(ENCODERS["tiny_mobilenet"])
+    rebuilt = jax.jit(network.apply)(unflatten_dict(denoiser, "."), noisy)
+    errors = [np.square(guess - clean).mean() for guess in (rebuilt, noisy, clean.mean(0))]
+    assert errors[0] < min(errors[1:])
 
 
 @pytest.mark.parametrize("name", ["dinov2_small", "mit_b0", "mobilenet_v3"])
@@ -157,7 +173,7 @@ def test_every_kind_of_encoder_serves_the_detector(name):
     images = np.zeros((2, 5 * step, 7 * step, 3), np.uint8)
     assert jax.eval_shape(network.apply, variable_shapes(network), images).boxes.shape == (
         2,
-        100,
+        300,
         4,
     )
 

@@ -18,7 +18,7 @@ def record(path, frames, rate=25, codec="libx264", pixels="yuv420p", turn=0, sou
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate, {"x265-params": "log-level=none"})
         stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
-        stream.cctx.pix_fmt = pixels
+        stream.cctx.pix_fmt, stream.cctx.bit_rate = pixels, 1_000_000
         if turn:
             stream.set_display_rotation(turn)
         audio = container.add_stream("aac", 8000) if sound else None

@@ -11,7 +11,7 @@ def get_config():
     config = default_config("stage1")
     config.model.update(encoder="tiny_dinov2", height=56, width=84)
     config.train.update(steps=150, batch_size=6, pool=48, fish=8, learning_rate=0.01, log_every=1)
-    config.stage1.update(counts=(0, 0.5, 0.5), size=(0.3, 0.6), matched=0.0)
-    config.stage2.update(counts=(0, 0.5, 0.5), size=(0.3, 0.6), matched=0.0)
+    for stage in (config.stage1, config.stage2):
+        stage.update(counts=(0, 0.5, 0.5), size=(0.3, 0.6), matched=0.0, lighting=False)
     config.generate.update(count=6, height=56, width=84)
     return config

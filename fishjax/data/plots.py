@@ -1,6 +1,7 @@
 """Curves, as PNG files."""
 
 import io
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from fishjax.data.files import write_file
 
 Curves = Mapping[str, tuple[np.ndarray, np.ndarray]]  # The x and y of each, by name.
 _MOST_NAMED = 20
+
+warnings.filterwarnings("ignore", "Glyph .* missing from font")  # The tables have the whole name.
 
 
 def _write(path: Path, curves: Curves, **style: Any) -> None:

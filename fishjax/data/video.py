@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -53,42 +53,42 @@ class Timing(NamedTuple):
     seconds: float
 
 
+def _seconds(ticks: int, tick: Any) -> Fraction:
+    return Fraction(ticks * tick.numerator, tick.denominator)
+
+
 def timing(path: Path) -> Timing:
     with _opened(path) as (container, stream):
-        said = stream.guessed_rate or stream.average_rate
-        rate = Fraction(said.numerator, said.denominator) if said else Fraction(25)
+        rate = _seconds(1, stream.guessed_rate or stream.average_rate or Fraction(25))
+        if stream.duration:
+            return Timing(rate, float(_seconds(stream.duration, stream.time_base)))
         return Timing(rate, (container.duration or 0) / av.time_base)
 
 
 def shots(path: Path) -> Iterator[Shot]:
     """Every frame. A cut or corrupt file raises `InputError`; a few lost pictures are a warning."""
     rate, promised = timing(path)
+    number = damaged = 0
+    first, end = None, Fraction(0)
     with _opened(path) as (container, stream):
-        stream.codec_context.thread_type = "SLICE"  # Frame threads report errors late, or never.
-        number = damaged = packets = 0
-        first, end = None, -math.inf
-        for packet in container.demux():
+        stream.cctx.thread_type = "SLICE"  # Frame threads report errors late, or never.
+        # Where only the file has a length, that may be the length of its sound.
+        for packet in container.demux(stream) if stream.duration else container.demux():
             if (at := packet.dts if packet.pts is None else packet.pts) is not None:
-                end = max(end, float((at + (packet.duration or 0)) * packet.time_base))
-            if packet.stream_index != stream.index:
-                continue
-            packets += packet.size > 0
+                end = max(end, _seconds(at + (packet.duration or 0), packet.time_base))
             try:
-                frames = stream.decode(packet)
+                frames = stream.decode(packet) if packet.stream_index == stream.index else []
             except av.FFmpegError:
                 frames, number, damaged = [], number + 1, damaged + 1
             for frame in frames:
-                stamp = number / rate
-                if frame.pts is not None and (tick := stream.time_base):
-                    stamp = Fraction(frame.pts * tick.numerator, tick.denominator)
-                first = stamp if first is None else first
-                yield Shot(number, stamp - first, frame)
+                time = number / rate if frame.pts is None else _seconds(frame.pts, stream.time_base)
+                first = time if first is None else first
+                yield Shot(number, time - first, frame)
                 number += 1
-        reached = end - (container.start_time or 0) / av.time_base + 1 / rate
-        if -math.inf < reached < promised - _SHORTFALL:
-            raise InputError(f"{path} is cut short: it ends at {reached:.1f} of {promised:.1f} s.")
     if first is None or damaged > max(_MOST_DAMAGED * number, 2):
-        raise InputError(f"{path} is corrupt: only {number - damaged} of {packets} frames decode.")
+        raise InputError(f"{path} is corrupt: only {number - damaged} of its frames decode.")
+    if end + 1 / rate < promised - _SHORTFALL:
+        raise InputError(f"{path} is cut short: it ends at {float(end):.1f} of {promised:.1f} s.")
     if damaged:
         log.warning("%s: %d damaged frames of %d were left out.", path, damaged, number)
 
@@ -110,7 +110,7 @@ def write_video(path: Path, frames: Iterable[tuple[Fraction, Rgb]], rate: Fracti
     with replacing(path) as partial, av.open(str(partial.resolve()), "w", "mp4") as container:
         stream = container.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
-        codec, tick = stream.codec_context, -1
+        codec, tick = stream.cctx, -1
         for time, image in frames:
             if tick < 0:
                 codec.height, codec.width = image.shape[:2]

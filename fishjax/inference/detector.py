@@ -34,11 +34,13 @@ class SpeciesModel:
 
     def predict(self, picture: Picture, plate: Picture | None = None) -> Detections:
         """The fish whose scores are over the model's threshold."""
-        found = self.detect(picture, plate)
-        return found.where(found.scores > self.settings.threshold)
+        return self.detect(picture, plate).over(self.settings.threshold)
 
     def detect(self, picture: Picture, plate: Picture | None = None) -> Detections:
-        """All fish down to a score of 0.05. `plate` is the same view with no fish in it."""
+        """Every guess down to a score of 0.05, which may be up to three species for one box.
+
+        `plate` is the same view with no fish in it.
+        """
         image = as_rgb(picture)
         whole = image.shape[:2]
         canvas = images.same_way_up(self.settings.size, whole)

@@ -32,6 +32,11 @@ class Detections(NamedTuple):
     def where(self, chosen: np.ndarray) -> "Detections":
         return Detections(*(column[chosen] for column in self))
 
+    def over(self, threshold: float) -> "Detections":
+        """The fish that count: those over `threshold`, each under its likeliest label alone."""
+        sure = self.where(self.scores > threshold)
+        return sure.where(np.sort(np.unique(sure.boxes, axis=0, return_index=True)[1]))
+
     def scaled(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Detections":
         """For the same picture at a `new` (height, width)."""
         return self._replace(boxes=self.boxes * np.tile(np.divide(new, old)[::-1], 2))

@@ -22,7 +22,8 @@ _WIDTH, _NARROW, _PART_WIDTH, _HIDDEN = 96, 32, 32, 512
 _SHAPES = [(size * ratio**-0.5, size * ratio**0.5) for size in (1, 1.5) for ratio in (0.5, 1, 2)]
 _CONTEXT = 1.25  # The head sees this much more than a proposal, so that it can widen one.
 _PROPOSAL_NMS, _FINAL_NMS = 0.7, 0.45
-_SPECIES_SHARE = 0.25  # A score says mostly how sure the fish is, and a little how sure its name.
+_GUESSES = 3  # Species that are offered for each fish.
+_DOUBT = 0.75  # The power of the first one's chance in its score: a fish is one, whatever its name.
 _VOTE = 0.55  # Boxes that overlap a kept one by more than this are averaged into it.
 
 
@@ -52,7 +53,7 @@ class Verdicts(NamedTuple):
 
 
 class Found(NamedTuple):
-    """One row for each proposal. Those that were suppressed have a score of 0."""
+    """A row for each likely species of each proposal. Suppressed ones have a score of 0."""
 
     boxes: Float[Array, "*b n 4"]
     scores: Float[Array, "*b n"]
@@ -82,13 +83,15 @@ def best_proposals(
 
 
 def _settle(boxes: Array, chances: Float[Array, "n classes"]) -> Found:
-    """One row for each fish, whatever its species. The boxes that it suppresses vote on it."""
+    """One box for each fish, whatever its species. The boxes that it suppresses vote on it."""
     fish = chances.sum(1)
     votes = (ops.box_iou(boxes, boxes) > _VOTE) * fish**2
     votes /= jnp.maximum(votes.sum(1, keepdims=True), 1e-20)
     species = votes @ (chances / jnp.maximum(fish[:, None], 1e-20))
-    scores = ops.nms(boxes, fish, _FINAL_NMS) * fish * species.max(1) ** _SPECIES_SHARE
-    return Found(jnp.matmul(votes, boxes, precision="highest"), scores, species.argmax(1))
+    shares, labels = jax.lax.top_k(species, min(_GUESSES, species.shape[1]))
+    scores = (ops.nms(boxes, fish, _FINAL_NMS) * fish)[:, None] * shares.at[:, 0].power(_DOUBT)
+    boxes = jnp.matmul(votes, boxes, precision="highest").repeat(shares.shape[1], 0)
+    return Found(boxes, scores.ravel(), labels.ravel())
 
 
 class Detector(nn.Module):

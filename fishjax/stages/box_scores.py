@@ -24,7 +24,7 @@ def show(model: AnyModel, frames: list[Frame], workdir: Path) -> None:
     for frame in evenly(frames, pictures.SHEET):
         assert frame.truth
         found = model.detect(image := frame.image(), frame.plate())
-        sure = found.where(found.scores > model.settings.threshold)
+        sure = found.over(model.settings.threshold)
         tiles.append(pictures.boxed(image, sure, model.classes, frame.truth.boxes))
     write_image(workdir / "predictions.png", pictures.contact_sheet(tiles))
 

@@ -75,7 +75,7 @@ def _train(job: Job, train: Split, variables: Variables) -> Variables:
 
     recipe = None
     if config.paste:
-        lengths = (min(float(x) / max(height, width), 0.7) for x in (1.2 * short, long))
+        lengths = (min(float(x) / max(height, width), 0.7) for x in (1.2 * short, 1.25 * long))
         least, most = sorted(lengths)
         counts = (1 / (config.paste + 1),) * (config.paste + 1)
         recipe = Recipe(counts, (least, most), bend=0.05, match="none", upright=1.0, blur=0.012)

@@ -49,7 +49,7 @@ def _work(model: AnyModel, fps: float, workdir: Path, name: str, path: Path) -> 
                 images.write_image(mask[0], outline)
             else:
                 found = model.detect(image, plate)
-            if len((sure := found.where(found.scores > threshold)).scores) > most:
+            if len((sure := found.over(threshold)).scores) > most:
                 most = len(sure.scores)
                 shown = (
                     pictures.outlined(image, outline)

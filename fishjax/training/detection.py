@@ -47,8 +47,8 @@ def _relit(key: PRNGKeyArray, image: Float[Array, "h w 3"], strength: float) -> 
     draw = dealer(key, 16)
     tint = jnp.stack([log_uniform(draw, 0.8, 1.25) for _ in "rgb"]) * log_uniform(draw, 0.7, 1.35)
     grey = sum(jnp.split(image, 3, -1)) / 3
-    x = (grey + log_uniform(draw, 0.55, 1.4) ** strength * (image - grey)) * tint**strength
-    x += strength * draw(-0.15, 0.4) * (draw(0.3, 0.6) * tint - x)
+    x = (grey + log_uniform(draw, 0.6, 1.6) ** strength * (image - grey)) * tint**strength
+    x += strength * draw(-0.4, 0.4) * (draw(0.3, 0.6) * tint - x)
     return jnp.clip(ops.gaussian_blur(x, strength * sometimes(draw, 0.3, 0.3, 1.3)), 0, 1)
 
 

@@ -46,13 +46,12 @@ def layout_weights(boxes: Float[Array, "n 4"], real: Bool[Array, " n"], side: fl
 
 
 def _match(boxes: Array, targets: Targets, low: float, high: float, rescue: bool) -> Matched:
-    overlaps = ops.box_iou(targets.boxes, boxes)
-    unknown = (targets.labels == UNKNOWN)[:, None]
-    excused = unknown & ((overlaps > 0.3) | (ops.box_iou(boxes, targets.boxes, True).T > 0.5))
-    overlaps *= targets.labels[:, None] >= 0
-    claims = overlaps
+    claims = ops.box_iou(targets.boxes, boxes)
     if rescue:  # Each true box keeps its best anchors, however poor.
-        claims += (overlaps > 0) & (overlaps >= 0.999 * overlaps.max(1, keepdims=True))
+        claims += (claims > 0) & (claims >= 0.999 * claims.max(1, keepdims=True))
+    near = (claims > 0.3) | (ops.box_iou(boxes, targets.boxes, True).T > 0.5)
+    excused = near & (targets.labels == UNKNOWN)[:, None]
+    claims *= targets.labels[:, None] >= 0
     best, nearest = claims.max(0), claims.argmax(0)
     water = (best < low) & ~excused.any(0)
     return Matched(boxes, best >= high, water, jax.tree.map(lambda x: x[nearest], targets))
