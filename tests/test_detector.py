@@ -16,7 +16,7 @@ from fishjax import ops
 from fishjax.data.datasets import Dataset
 from fishjax.data.files import write_file
 from fishjax.data.images import write_image
-from fishjax.data.video import write_video
+from fishjax.data.video import Header, write_video
 from fishjax.models.detector import Detector
 from fishjax.models.encoders import ENCODERS
 from fishjax.models.feature_learners import Autoencoder
@@ -103,7 +103,9 @@ def test_boxes_come_back_in_the_pictures_own_pixels(detector, margin):
 def test_predict_writes_species_for_video_and_stills(detector, tmp_path):
     image, boxes = scene(2)
     big = image.repeat(2, 0).repeat(2, 1)
-    write_video(tmp_path / "data/a.mp4", [(Fraction(n, 10), big) for n in range(4)], Fraction(10))
+    write_video(
+        tmp_path / "data/a.mp4", [(Fraction(n, 10), big) for n in range(4)], Header(Fraction(10))
+    )
     write_image(tmp_path / "data/b.png", big)
     flags = {
         "stage": "predict",

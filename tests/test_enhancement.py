@@ -124,7 +124,8 @@ def test_the_stage_writes_the_kind_that_it_reads_and_scores_pictures(tmp_path):
     write_image(data / "dive 1/a.png", murky(clear))
     write_image(tmp_path / "clear/dive 1/a.bmp", clear)
     times = [Fraction(n, 10) for n in (0, 1, 2, 5, 6)]
-    video.write_video(data / "b.MOV", [(time, murky(clear)) for time in times], Fraction(10))
+    wide = video.Header(Fraction(10), pixel_shape=Fraction(4, 3))
+    video.write_video(data / "b.MOV", [(time, murky(clear)) for time in times], wide)
     flags = {"config": None, "stage": "enhance", "data": data, "workdir": out}
     assert run(f"enhance.reference={tmp_path / 'clear'}", **flags) == 0
 
@@ -132,6 +133,7 @@ def test_the_stage_writes_the_kind_that_it_reads_and_scores_pictures(tmp_path):
     np.testing.assert_array_equal(still, ops.balance(murky(clear)))
     shots = list(video.shots(out / "enhanced/b.MOV.mp4"))
     assert [shot.time for shot in shots] == times
+    assert video.header(out / "enhanced/b.MOV.mp4").pixel_shape == wide.pixel_shape
     assert quality.psnr(shots[-1].image(), still) > 25
     scores = json.loads((out / "metrics.json").read_text())
     assert scores["psnr"] > quality.psnr(murky(clear), clear) + 3

@@ -10,7 +10,7 @@ from fishjax import InputError
 from fishjax.data.datasets import Dataset
 from fishjax.data.files import write_file
 from fishjax.data.images import write_image
-from fishjax.data.video import write_video
+from fishjax.data.video import Header, write_video
 from tests.helpers import picture
 
 BLANK = np.zeros((50, 100, 3), np.uint8)
@@ -172,7 +172,7 @@ def test_bad_voc_is_named(tmp_path, content, message):
 def lifeclef(tmp_path):
     def clip(folder, name, key, species):
         frames = [(Fraction(n, 25), picture() // 2 + n) for n in range(60)]
-        write_video(tmp_path / folder / "videos" / f"{name}.mp4", frames, Fraction(25))
+        write_video(tmp_path / folder / "videos" / f"{name}.mp4", frames, Header(Fraction(25)))
         labelled = "".join(
             f'<frame id="{n}"><object {key}="{s}" x="-2" y="3" w="10" h="8"/></frame>'
             for n, s in species.items()

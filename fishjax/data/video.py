@@ -46,28 +46,34 @@ def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoS
         raise InputError(f"{path} is not a video, or is damaged: {error.strerror}") from error
 
 
-class Timing(NamedTuple):
-    """What a video's header says. `seconds` is 0 where it does not."""
+class Header(NamedTuple):
+    """What a video says of itself."""
 
     rate: Fraction
-    seconds: float
+    seconds: float = 0  # 0 where it does not say.
+    pixel_shape: Fraction = Fraction(1)  # Width over height. Camcorders store pixels that are wide.
+
+    @property
+    def frames(self) -> int | None:
+        return math.ceil(self.rate * self.seconds) or None
 
 
-def _seconds(ticks: int, tick: Any) -> Fraction:
-    return Fraction(ticks * tick.numerator, tick.denominator)
+def _exact(ratio: Any) -> Fraction:
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
-def timing(path: Path) -> Timing:
+def header(path: Path) -> Header:
     with _opened(path) as (container, stream):
-        rate = _seconds(1, stream.guessed_rate or stream.average_rate or Fraction(25))
+        seconds = (container.duration or 0) / av.time_base
         if stream.duration:
-            return Timing(rate, float(_seconds(stream.duration, stream.time_base)))
-        return Timing(rate, (container.duration or 0) / av.time_base)
+            seconds = float(stream.duration * _exact(stream.time_base))
+        rate = _exact(stream.guessed_rate or stream.average_rate or 25)
+        return Header(rate, seconds, _exact(stream.sample_aspect_ratio or 1))
 
 
 def shots(path: Path) -> Iterator[Shot]:
     """Every frame. A cut or corrupt file raises `InputError`; a few lost pictures are a warning."""
-    rate, promised = timing(path)
+    rate, promised, _ = header(path)
     number = damaged = 0
     first, end = None, Fraction(0)
     with _opened(path) as (container, stream):
@@ -75,13 +81,13 @@ def shots(path: Path) -> Iterator[Shot]:
         # Where only the file has a length, that may be the length of its sound.
         for packet in container.demux(stream) if stream.duration else container.demux():
             if (at := packet.dts if packet.pts is None else packet.pts) is not None:
-                end = max(end, _seconds(at + (packet.duration or 0), packet.time_base))
+                end = max(end, (at + (packet.duration or 0)) * _exact(packet.time_base))
             try:
                 frames = stream.decode(packet) if packet.stream_index == stream.index else []
             except av.FFmpegError:
                 frames, number, damaged = [], number + 1, damaged + 1
             for frame in frames:
-                time = number / rate if frame.pts is None else _seconds(frame.pts, stream.time_base)
+                time = number / rate if frame.pts is None else frame.pts * _exact(stream.time_base)
                 first = time if first is None else first
                 yield Shot(number, time - first, frame)
                 number += 1
@@ -105,12 +111,13 @@ def sampler(fps: float) -> Callable[[Shot], bool]:
     return wanted
 
 
-def write_video(path: Path, frames: Iterable[tuple[Fraction, Rgb]], rate: Fraction) -> None:
+def write_video(path: Path, frames: Iterable[tuple[Fraction, Rgb]], like: Header) -> None:
     """Writes (time, image) pairs as H.264 in MP4: all of them, or no file."""
     with replacing(path) as partial, av.open(str(partial.resolve()), "w", "mp4") as container:
-        stream = container.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
+        stream = container.add_stream("libx264", like.rate, {"crf": "18", "preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
         codec, tick = stream.cctx, -1
+        codec.sample_aspect_ratio = like.pixel_shape
         for time, image in frames:
             if tick < 0:
                 codec.height, codec.width = image.shape[:2]

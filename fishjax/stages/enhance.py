@@ -1,7 +1,6 @@
 """Write an enhanced copy of each picture and video, and score the pictures."""
 
 import functools
-import math
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -43,8 +42,8 @@ def _references(folder: str, files: dict[str, Path]) -> dict[str, Path]:
 
 
 def _frames(method: str, path: Path) -> Iterator[tuple[Fraction, images.Rgb]]:
-    (rate, seconds), memory, before, size = video.timing(path), None, Fraction(0), None
-    for shot in progress(video.shots(path), path.name, math.ceil(rate * seconds) or None):
+    memory, before, size = None, Fraction(0), None
+    for shot in progress(video.shots(path), path.name, video.header(path).frames):
         image = shot.image()
         size = size or image.shape[:2]
         frame, memory = _enhance(
@@ -57,7 +56,7 @@ def _work(
     method: str, references: dict[str, Path], workdir: Path, name: str, path: Path
 ) -> dict[str, float]:
     if is_video(name):
-        video.write_video(_output(workdir, name), _frames(method, path), video.timing(path).rate)
+        video.write_video(_output(workdir, name), _frames(method, path), video.header(path))
         return {}
     result = np.asarray(
         _enhance(method, images.decode_image(path.read_bytes(), path), None, 0.0)[0]

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -32,8 +31,7 @@ def _frames(model: AnyModel, path: Path, fps: float) -> Iterator[Plated]:
     if not is_video(path.name):
         image = images.decode_image(path.read_bytes(), path)
         return iter([Plated(0, Fraction(0), image.shape[:2], image, None)])
-    rate, seconds = video.timing(path)
-    shots = progress(video.shots(path), path.name, math.ceil(rate * seconds) or None)
+    shots = progress(video.shots(path), path.name, video.header(path).frames)
     head = model.settings.head
     return with_plates(shots, video.sampler(fps), model.detail, bool(head and head.plates))
 
