@@ -149,7 +149,7 @@ class Detector(nn.Module):
         self, maps: Maps, boxes: Float[Array, "b r 4"], train: Training | None = None
     ) -> Verdicts:
         wider = ops.decode_boxes(jnp.log(jnp.array([1, 1, _CONTEXT, _CONTEXT])), boxes)
-        fine = drop(maps[1], 0.1, train, channels=True)
+        fine = drop(maps[1], 0.2, train, channels=True)
         x = jax.vmap(ops.roi_align, (0, 0, None))(fine, wider / STRIDES[1], 7)
         x = x.reshape(*boxes.shape[:2], -1)
         for layer in self.hidden:
@@ -160,6 +160,7 @@ class Detector(nn.Module):
             windows, appearance = self.part_windows(cells)
             pooled = jax.vmap(jax.vmap(parts.pool))(cells, windows)
             x = jnp.concatenate([x, pooled.reshape(*boxes.shape[:2], -1)], -1)
+        x = drop(x, 0.3, train and train.fold(1), channels=True)
         return Verdicts(self.species(x), offsets, appearance)
 
     def __call__(self, images: Images, motion: Array | None = None) -> Found:

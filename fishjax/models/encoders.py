@@ -50,7 +50,7 @@ ENCODERS = {
         "timm/mobilenetv3_large_100.ra_in1k",
         multiple=16,
         decoder_width=48,
-        pace=0.5,
+        pace=0.25,
         fixed=r"stem|block[01]|.*depthwise/(kernel|gain)",
     ),
     "mit_b0": _mit(0, 2, 2, 2, 2),

@@ -22,7 +22,7 @@ _STAGE2 = dataclasses.replace(_STAGE1, counts=(0.2, 0.4, 0.4), match="confident"
 # What the settings left at None come to. The demo's is sized for a first run of a few minutes.
 BUDGET = {"steps": 700, "pool": 800, "fish": 600}
 DEMO_BUDGET = {"steps": 120, "pool": 96, "fish": 96}
-DETECTOR_STEPS, DEMO_DETECTOR_STEPS = 6000, 300
+DETECTOR_STEPS, DEMO_DETECTOR_STEPS = 3000, 300
 
 
 def default_config(stage: str = "") -> ConfigDict:

@@ -13,6 +13,7 @@ from fishjax.metrics.detection import UNKNOWN
 from fishjax.models.detector import OFFSET_UNITS, Verdicts
 from fishjax.models.layers import Training
 
+_SMOOTHING = 0.1  # Among the species: a few individuals of each are soon learned by heart.
 _ANGLES = np.radians([0, 45, 90, 135])
 
 
@@ -102,8 +103,12 @@ def proposal_loss(
 
 def region_loss(verdicts: Verdicts, matched: Matched, train: Training) -> Array:
     """Cross-entropy over the species and the background, where a fish counts K times."""
-    labels = jnp.where(matched.fish, matched.target.labels, verdicts.logits.shape[-1] - 1)
-    entropy = optax.softmax_cross_entropy_with_integer_labels(verdicts.logits, labels)
+    species = verdicts.logits.shape[-1] - 1
+    named = optax.smooth_labels(jax.nn.one_hot(matched.target.labels, species), _SMOOTHING)
+    fish = matched.fish[..., None]
+    entropy = optax.softmax_cross_entropy(
+        verdicts.logits, jnp.concatenate([named * fish, ~fish], -1)
+    )
     entropy *= jnp.where(matched.fish, matched.target.weights, 1)
-    named = _mean(entropy, matched.fish | matched.water, train)
-    return 2 * named + 0.5 * _box_loss(verdicts.offsets, matched, OFFSET_UNITS, train)
+    judged = _mean(entropy, matched.fish | matched.water, train)
+    return 2 * judged + 0.5 * _box_loss(verdicts.offsets, matched, OFFSET_UNITS, train)
