@@ -16,7 +16,7 @@ SCENE = picture(0, (96, 128, 3))
 
 def record(path, frames, rate=25, codec="libx264", pixels="yuv420p", turn=0, sound=0, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate, {"x265-params": "log-level=none"})
+        stream = container.add_stream(codec, rate)
         stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
         stream.cctx.pix_fmt, stream.cctx.bit_rate = pixels, 1_000_000
         if turn:

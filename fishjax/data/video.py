@@ -66,7 +66,9 @@ def header(path: Path) -> Header:
     with _opened(path) as (container, stream):
         seconds = (container.duration or 0) / av.time_base
         if stream.duration:
-            seconds = float(stream.duration * _exact(stream.time_base))
+            # FFmpeg shortens the duration of a cut AVI to match, but not its count of frames.
+            ticks = max(stream.duration, stream.frames * (container.format.name == "avi"))
+            seconds = float(ticks * _exact(stream.time_base))
         rate = _exact(stream.guessed_rate or stream.average_rate or 25)
         return Header(rate, seconds, _exact(stream.sample_aspect_ratio or 1))
 

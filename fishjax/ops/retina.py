@@ -70,7 +70,7 @@ def retina_enhance(
 
     `inhibition` scales the paper's k (equation 6), and `opponency` its m (equation 7).
 
-    >>> round(float(retina_enhance(jnp.full((8, 8, 3), 0.5))[0, 0, 0]), 3)
+    >>> round(float(jax.jit(retina_enhance)(jnp.full((8, 8, 3), 0.5))[0, 0, 0]), 3)
     0.634
     """
     signal = _cones(to_planes(image))

@@ -40,12 +40,14 @@ def _extent(annotation: dict[str, Any]) -> Any:
 
 def _boxes(coco: dict[str, Any], path: Path) -> dict[str, list[Box]]:
     """By picture id."""
-    names = {str(category["id"]): str(category["name"]) for category in coco["categories"]}
+    names = {
+        str(category["id"]): str(category["name"] or "").strip() for category in coco["categories"]
+    }
     boxes: dict[str, list[Box]] = {}
     for place, annotation in enumerate(coco["annotations"]):
         where = f"{path}, annotations[{place}]"
-        if (category := str(annotation.get("category_id"))) not in names:
-            raise InputError(f"{where}: there is no category with the id {category}.")
+        if not names.get(category := str(annotation.get("category_id"))):
+            raise InputError(f"{where}: there is no named category with the id {category}.")
         try:
             x, y, width, height = _extent(annotation)
         except (KeyError, TypeError, ValueError) as error:
