@@ -90,9 +90,8 @@ def pretrain(job: Job, frames: list[Frame], variables: Variables) -> Variables:
         seen = over_crops(functools.partial(_cells, network), variables, crops)
         prototypes, costs = jax.jit(parts.fit, static_argnums=1)(seen, config.shifts)
         log.info(
-            "Parts fitted to %d crops: their cost went from %.3f to %.3f.",
+            "Parts are fitted to %d crops, at a mean cost of %.3f.",
             len(crops),
-            costs[0],
             costs[-1],
         )
         variables = variables | {"parts": {"prototypes": prototypes}}
