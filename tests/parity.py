@@ -81,7 +81,7 @@ def ours(spec, source, images):
         return (*maps, network.apply(variables, images)) if whole else maps
 
     with jax.default_matmul_precision("highest"):
-        return jax.jit(run)(variables)
+        return jax.jit(run)(jax.tree.map(lambda x: x.astype(float), variables))
 
 
 def _tiny_timm():
@@ -186,9 +186,14 @@ def compare():
         images = picture(spec, 252 // spec.multiple, 448 // spec.multiple)
         with tempfile.TemporaryDirectory() as folder:
             _save(model, folder)
-            pairs = zip(ours(spec, folder, images), _theirs(spec, model, images), strict=True)
-        errors = [float(np.abs(a - b).max()) for a, b in pairs]
-        print(name, "pretrained" if load else "random", *(f"{e:.1e}" for e in errors))
+            # Pretrained features reach 76, where PyTorch's own float32 rounding passes 1e-4.
+            for bits in (32, 64) if load else (32,):
+                with jax.enable_x64(bits == 64):
+                    theirs = _theirs(spec, model.double() if bits == 64 else model, images)
+                    pairs = zip(ours(spec, folder, images), theirs, strict=True)
+                    errors = [float(np.abs(a - b).max()) for a, b in pairs]
+                kind = "pretrained" if load else "random"
+                print(name, kind, f"float{bits}", *(f"{e:.1e}" for e in errors))
         worst = max(worst, *errors)
     return int(worst > 1e-4)
 
