@@ -1,7 +1,6 @@
 """Opening a split of a dataset with boxes, with every file checked before the work starts."""
 
 import concurrent.futures
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -69,10 +68,10 @@ def _video_frames(
         name = record["name"]
         sheet = waiting.pop(name.encode() if isinstance(name, str) else name)
         size = images.image_size(record["image"], sheet.name)
-        frame = Frame(sheet.name, functools.partial(read, index, "image"), size=size)
+        image = functools.partial(read, index, "image")
         plate = functools.partial(read, index, "plate") if record["plate"] else None
         truth = checked(sheet, size, classes, notes)
-        frames.append(dataclasses.replace(frame, truth=truth, read_plate=plate))
+        frames.append(Frame(sheet.name, image, truth=truth, size=size, read_plate=plate))
     notes["boxes left out: the video has no such frame"] += sum(
         len(s.boxes) for s in waiting.values()
     )

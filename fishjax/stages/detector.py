@@ -1,7 +1,6 @@
 """Train the species detector."""
 
 import dataclasses
-import math
 
 import numpy as np
 from jaxtyping import Float
@@ -84,10 +83,8 @@ def _train(job: Job, train: Split, variables: Variables) -> Variables:
     )
 
     given = job.config.train
-    steps = DEMO_DETECTOR_STEPS if job.dataset.name == "demo" else DETECTOR_STEPS
-    if given.epochs:
-        steps = math.ceil(given.epochs * len(train.frames) / (given.batch_size * given.accumulate))
-    steps = given.steps or steps
+    usual = DEMO_DETECTOR_STEPS if job.dataset.name == "demo" else DETECTOR_STEPS
+    steps = job.steps(len(train.frames), given.epochs, usual)
     phase = runs.phase(job, "detector", steps, given.learning_rate or 1e-3)
     log.info(
         "detector: %d steps on %d frames of %d classes, seen at %dx%d",

@@ -78,6 +78,12 @@ class Job:
             or (DEMO_BUDGET if self.dataset.name == "demo" else BUDGET)[name]
         )
 
+    def steps(self, frames: int, epochs: int | None, usual: int) -> int:
+        """`train.steps` if given; else enough for `epochs` over `frames`; else the `usual`."""
+        train = self.config.train
+        passes = epochs and -(-epochs * frames // (train.batch_size * train.accumulate))
+        return train.steps or passes or usual
+
     def recipe(self, stage: str) -> Recipe:
         return Recipe(
             **{field.name: self.config[stage][field.name] for field in dataclasses.fields(Recipe)}

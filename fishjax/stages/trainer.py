@@ -58,10 +58,7 @@ class Trainer:
     ) -> None:
         """Runs, or resumes, the phase called `name`, on a `share` of the usual steps and pool."""
         job, train = self.job, self.job.config.train
-        steps = job.budget("steps")
-        if epochs and not train.steps:
-            steps = -(-epochs * len(lesson.scenes) // (train.batch_size * train.accumulate))
-        steps = math.ceil(share * steps)
+        steps = math.ceil(share * job.steps(len(lesson.scenes), epochs, job.budget("steps")))
         rate = train.learning_rate or (3e-3 if job.frozen else 1e-3)
         log.info("%s: %d steps on %d frames", name, steps, len(lesson.scenes))
         phase = runs.phase(job, name, steps, rate * rate_factor)
