@@ -1,14 +1,15 @@
 """fishjax: find and outline fish in underwater video without labelling a frame.
 
   fishjax --config=stage1                      a first model, on the built-in demo
-  fishjax --config=unsupervised --data=frames  learn from your own pictures
+  fishjax --config=survey --data=dives         count the fish in your own footage
   fishjax --stage=predict --model=runs/unsupervised/model --data=videos
   fishjax --config=detector --dataset=yolo --data=labelled   learn species from boxes
 
 Stages:
+  survey        fit a model to footage, unless given a --model; track, count and report
   stage1        learn from synthetic fish pasted into empty habitats
   stage2        improve a --model on real frames, with synthetic fish added
-  unsupervised  stage 1, then stage 2
+  unsupervised  stage 1, then stage 2, then a fast student
   supervised    learn from human masks
   detector      learn to find and name species, from boxes
   evaluate      score a --model against masks or boxes
@@ -30,18 +31,24 @@ from fishjax.errors import InputError
 _FLAGS = {
     "config": "a config file, or a packaged one: a training stage's name, or paper/deepfish",
     "stage": "overrides the config's stage",
-    "dataset": "demo, footage (the default with --data), masks, coco, yolo, voc, deepfish, "
-    "deepsalmon or lifeclef",
+    "dataset": "demo, footage (the default with --data), masks, coco, yolo, voc, viame, "
+    "deepfish, deepsalmon or lifeclef",
     "data": "the dataset's root; for footage, a folder, a picture or a video",
     "cutouts": "a folder of RGBA fish to paste (default: procedural fish)",
+    "empty": "a folder of frames that show no fish, to learn from",
     "model": "a trained model to start from or predict with",
     "workdir": "where all outputs go (default: runs/<stage>); the same command again resumes",
     "split": "train, val or test, for evaluate (default: val) and predict (default: all)",
+    "deployments": "for survey, a CSV of files, site, start, end and ignore",
+    "names": "for survey, a CSV of track and species",
+    "manual": "for survey, a CSV of your own counts to compare with",
 }
 _SETTINGS = """
 Any setting can be given as --config.NAME=VALUE. docs/reference.md lists them. For example:
   --config.train.steps=200
   --config.model.encoder=mit_b4      dinov2_small, mobilenet_v3, or mit_b0 to mit_b5
+  --config.model.threshold=0.7       count only surer fish
+  --config.survey.overlay=True       write each video with its fish outlined
   --config.video.fps=0               look at every frame, not 5 a second
   --config.model.pretrained=False    download nothing, and train from scratch"""
 
@@ -81,7 +88,7 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
         print(
-            __doc__, "Flags:", *(f"  --{k:<9}{v}" for k, v in _FLAGS.items()), _SETTINGS, sep="\n"
+            __doc__, "Flags:", *(f"  --{k:<13}{v}" for k, v in _FLAGS.items()), _SETTINGS, sep="\n"
         )
         return 0
     _start_logging()

@@ -11,7 +11,7 @@ log = logging.getLogger("fishjax")
 
 
 def progress(
-    items: Iterable[Any], title: str, total: int | None = None, done: int = 0
+    items: Iterable[Any] | None, title: str, total: int | None = None, done: int = 0
 ) -> tqdm.tqdm:
     """A bar over `items`. Into a log file it writes every 30 seconds."""
     pause = 0.2 if sys.stderr.isatty() else 30

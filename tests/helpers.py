@@ -1,10 +1,12 @@
 """Small datasets, and ways to run the command on them."""
 
+import csv
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import av
 import jax
 import numpy as np
 from scipy import ndimage
@@ -23,6 +25,26 @@ def picture(seed=0, shape=(32, 48, 3)):
     """Smooth noise over the full range."""
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).random(shape), (1.5, 1.5, 0))
     return np.uint8(255 * (noise - noise.min()) / np.ptp(noise))
+
+
+def record(path, frames, rate=25, codec="libx264", pixels="yuv420p", turn=0, sound=0, **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate)
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.pix_fmt, stream.cctx.bit_rate = pixels, 1_000_000
+        if turn:
+            stream.set_display_rotation(turn)
+        audio = container.add_stream("aac", 8000) if sound else None
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+        if audio:
+            hum = av.AudioFrame.from_ndarray(
+                np.zeros((1, 8000 * sound), np.float32), "fltp", "mono"
+            )
+            hum.sample_rate, hum.pts = 8000, 0
+            container.mux([*audio.encode(hum), *audio.encode()])
+    return path
 
 
 def write_dataset(root):
@@ -61,6 +83,11 @@ def start(*settings, devices=1, **flags):
     return subprocess.Popen(
         command, cwd=ROOT, env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
     )
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def losses(workdir, phase="stage1"):

@@ -58,11 +58,11 @@ def test_zooming_sharpens_a_small_shape():
     image[12:24, 140:160] = 0
 
     def look(crop):
-        return (np.float32(images.resize(crop, (9, 16))[..., 0]) - 127) / 25
+        return images.resize((np.float32(images.resize(crop, (9, 16))) - 127) / 25, crop.shape[:2])
 
-    first = images.resize(look(image), (180, 320))
+    first = look(image)
     before, after = (
-        np.sum((x > 0) != (image[..., 0] > 0)) for x in (first, zoom.refine(image, first, look))
+        np.sum((x > 0) != (image > 0)) for x in (first, zoom.refine(image, first, look))
     )
     assert after < 0.6 * before
 

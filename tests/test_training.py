@@ -20,8 +20,8 @@ MIT = ("model.encoder=tiny_mit", "model.height=64", "model.width=96", "train.lea
 LEARNED = 30  # The IoU of a tiny model on few frames. Calling every pixel fish scores under 10.
 
 
-def iou(workdir):
-    return json.loads((workdir / "metrics.json").read_text())["iou"]
+def iou(workdir, key="iou"):
+    return json.loads((workdir / "metrics.json").read_text())[key]
 
 
 def loss_of(logits, labels, weights=(1, 1)):
@@ -104,10 +104,15 @@ def test_four_devices_give_the_losses_of_one_and_a_checkpoint_for_it(dataset, tm
 def test_no_mask_influences_unsupervised_training(dataset, tmp_path):
     bare = shutil.copytree(dataset, tmp_path / "bare", ignore=shutil.ignore_patterns("masks"))
     for name, data in (("with", dataset), ("without", bare)):
-        assert run(stage="unsupervised", dataset="masks", data=data, workdir=tmp_path / name) == 0
+        flags = {"stage": "unsupervised", "dataset": "masks", "data": data}
+        assert run("student.steps=150", "train.adapt=True", workdir=tmp_path / name, **flags) == 0
     assert weights(tmp_path / "with") == weights(tmp_path / "without")
     assert iou(tmp_path / "with") > 50
-    assert len(list(tmp_path.glob("with/pseudo_labels/stage2_round2/**/*.png"))) == 8
+    assert iou(tmp_path / "with", "fast_iou") > LEARNED
+    assert len(list(tmp_path.glob("with/pseudo_labels/student/**/*.png"))) == 8
+    model, still = fishjax.load(tmp_path / "with"), dataset / "val/images/fish/13.png"
+    fast = model.using("fast").probability(still)
+    assert fast.shape == (80, 120) and (fast != model.probability(still)).any()
     assert not (tmp_path / "without" / "metrics.json").exists()
     assert (tmp_path / "without" / "predictions.png").exists()
 

@@ -9,29 +9,9 @@ from fishjax import InputError
 from fishjax.data import video
 from fishjax.data.images import decode_image
 from fishjax.data.plates import with_plates
-from tests.helpers import picture, run
+from tests.helpers import picture, record, run
 
 SCENE = picture(0, (96, 128, 3))
-
-
-def record(path, frames, rate=25, codec="libx264", pixels="yuv420p", turn=0, sound=0, **options):
-    with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate)
-        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
-        stream.cctx.pix_fmt, stream.cctx.bit_rate = pixels, 1_000_000
-        if turn:
-            stream.set_display_rotation(turn)
-        audio = container.add_stream("aac", 8000) if sound else None
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-        container.mux(stream.encode())
-        if audio:
-            hum = av.AudioFrame.from_ndarray(
-                np.zeros((1, 8000 * sound), np.float32), "fltp", "mono"
-            )
-            hum.sample_rate, hum.pts = 8000, 0
-            container.mux([*audio.encode(hum), *audio.encode()])
-    return path
 
 
 def panning(count):
@@ -55,9 +35,18 @@ def test_every_frame_is_read_with_its_time(tmp_path, name, how):
     assert np.abs(np.int32(shots[-1].image()) - frames[-1]).mean() < 12
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.MTS", "a.mkv", "a.avi", "a.flv"])
+def test_seeking_finds_the_frame_that_reading_does(tmp_path, name):
+    codec = "mpeg4" if name == "a.avi" else "libx264"
+    path = record(tmp_path / name, panning(330), Fraction(30000, 1001), codec)
+    for shot in list(video.shots(path))[::47]:
+        np.testing.assert_array_equal(video.shot_at(path, float(shot.time)).image(), shot.image())
+
+
 def test_rotation_metadata_is_obeyed(tmp_path):
     shot = next(video.shots(record(tmp_path / "a.mp4", [SCENE] * 2, turn=90)))
     assert np.abs(np.int32(shot.image()) - np.rot90(SCENE)).mean() < 12
+    assert shot.size == (128, 96) and shot.image(64).shape == (64, 48, 3)
 
 
 def test_sampling_keeps_the_sources_numbers_and_does_not_drift(tmp_path):

@@ -9,12 +9,12 @@ from typing import Any
 from fishjax.data import images
 from fishjax.data.files import digest, file_digest
 from fishjax.data.frames import Frame, Split
-from fishjax.data.labels import coco, lifeclef, voc, yolo
+from fishjax.data.labels import coco, lifeclef, viame, voc, yolo
 from fishjax.data.labels.sheets import Labels, Notes, Sheet, checked
 from fishjax.errors import InputError
 from fishjax.progress import log, progress
 
-READERS = {"coco": coco.read, "yolo": yolo.read, "voc": voc.read}
+READERS = {"coco": coco.read, "yolo": yolo.read, "voc": voc.read, "viame": viame.read}
 BOX_DATASETS = ("lifeclef", *READERS)
 
 
@@ -87,10 +87,9 @@ def open_boxes(
     """
     sheets, notes = labels.splits[split], labels.notes.copy()
     stated = repr([(sheet.name, sheet.boxes) for sheet in sheets])
-    if sheets[0].frame is None:
-        frames, contents = _stills(sheets, classes, notes)
-    else:
-        contents = [file_digest(path) for path in sorted({sheet.path for sheet in sheets})]
+    frames, contents = _stills([s for s in sheets if s.frame is None], classes, notes)
+    if sheets := [sheet for sheet in sheets if sheet.frame is not None]:
+        contents += [file_digest(path) for path in sorted({sheet.path for sheet in sheets})]
         records: Sequence[dict[str, Any]]
         if cached_as:
             from fishjax.data import builders  # TFDS is slow to import.
@@ -98,7 +97,7 @@ def open_boxes(
             records = builders.lifeclef_records(*cached_as, sheets, digest(stated, *contents))
         else:
             records = list(video_records(sheets))
-        frames = _video_frames(sheets, records, classes, notes)
+        frames += _video_frames(sheets, records, classes, notes)
     samples: dict[str, list[Path]] = {}
     for name, paths in labels.samples.items() if split == "train" else ():
         for path in paths:

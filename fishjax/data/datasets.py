@@ -7,10 +7,11 @@ import importlib.util
 from pathlib import Path
 from typing import Literal
 
-from fishjax.data import demo, images
+from fishjax.data import demo, demo_video, footage, images
 from fishjax.data.box_datasets import BOX_DATASETS, open_boxes, read_labels
-from fishjax.data.files import MEDIA_SUFFIXES, digest, find_files
+from fishjax.data.files import MEDIA_SUFFIXES, digest, find_files, is_video
 from fishjax.data.frames import Frame, Split
+from fishjax.data.labels.outlines import with_masks
 from fishjax.data.labels.sheets import Labels
 from fishjax.data.layouts import LAYOUTS, SPLITS, Entry
 from fishjax.errors import InputError
@@ -18,6 +19,7 @@ from fishjax.progress import progress
 
 DATASETS = ("demo", *LAYOUTS, *BOX_DATASETS)
 _PUBLISHED = ("deepfish", "deepsalmon", "lifeclef")
+_NO_MASKS = "This needs masks, and footage has none. Name a --dataset that has."
 
 # none: no mask is opened. some: those that exist. all: a missing one is an error.
 # all_or_none: as `all`, unless the split has no mask whatever.
@@ -29,7 +31,7 @@ def _choose_masks(entries: list[Entry], masks: Masks) -> list[Entry]:
     if not all(present) and (masks == "all" or (masks == "all_or_none" and any(present))):
         entry = entries[present.index(False)]
         if entry.mask is None:
-            raise InputError("This needs masks, and footage has none. Name a --dataset that has.")
+            raise InputError(_NO_MASKS)
         raise InputError(f"{entry.image} has no mask: {entry.mask} does not exist.")
     return [
         e if found else e._replace(mask=None) for e, found in zip(entries, present, strict=True)
@@ -73,6 +75,8 @@ class Dataset:
     def splits(self) -> list[str]:
         if self.has_boxes:
             return [split for split in SPLITS if split in self._labels.splits]
+        if self.name == "footage":
+            return ["train"]
         found = demo.SIZES if self.name == "demo" else LAYOUTS[self.name](self.root)
         return [split for split in SPLITS if found.get(split)]
 
@@ -86,11 +90,19 @@ class Dataset:
                 f"{self.root} has no {split} split. It has: {', '.join(splits) or 'none'}."
             )
 
-    def open(self, split: str, masks: Masks) -> Split:
-        """Frames, with their masks."""
-        if self.has_boxes:
-            raise InputError(f"The {self.name} dataset has boxes, which are for --config=detector.")
+    def open(self, split: str, masks: Masks, sampled: int = 300) -> Split:
+        """Frames, with their masks. From footage with video, about `sampled` of them."""
         self._require(split)
+        if self.has_boxes:
+            boxed, sheets = self.open_boxes(split), self._labels.splits[split]
+            outlined = any(any(sheet.outlines or ()) for sheet in sheets)
+            if masks == "none" or (masks == "all_or_none" and not outlined):
+                return Split(boxed.frames, boxed.digest)
+            return with_masks(boxed, sheets)
+        if self.name == "footage" and any(map(is_video, files := self.files(None))):
+            if masks == "all":
+                raise InputError(_NO_MASKS)
+            return footage.sample(files, sampled, tolerant=False)
         if self.name == "demo":
             return demo.demo_split(split, masks != "none")
         entries = _choose_masks(LAYOUTS[self.name](self.root)[split], masks)
@@ -119,8 +131,13 @@ class Dataset:
         cached_as = (self.root, purpose) if self._through_tfds() else None
         return open_boxes(self._labels, split, classes or self._labels.classes, cached_as)
 
-    def files(self, split: str | None) -> dict[str, Path]:
-        """The pictures and videos of one split or of all, by their paths under the root."""
+    def files(self, split: str | None, videos: bool = False) -> dict[str, Path]:
+        """The pictures and videos of one split or of all, by their paths under the root.
+
+        The demo has stills, or on request `videos`.
+        """
+        if self.name == "demo" and videos:
+            return find_files(demo_video.demo_videos(), MEDIA_SUFFIXES)
         if self.name == "demo":
             root = demo.demo_folder()
             names = f"{split}_" if split else ""
@@ -139,7 +156,9 @@ class Dataset:
         return {path.relative_to(self.root).as_posix(): path for path in sorted(paths)}
 
     def _through_tfds(self) -> bool:
-        possible = self.name != "footage" and importlib.util.find_spec("array_record") is not None
+        possible = self.name not in ("footage", "viame") and bool(
+            importlib.util.find_spec("array_record")
+        )
         if self.tfds and not possible:
-            raise InputError("data.tfds needs Linux, and a dataset other than footage.")
+            raise InputError("data.tfds needs Linux, and a dataset other than footage or viame.")
         return possible and self.name in _PUBLISHED if self.tfds is None else self.tfds

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from fishjax.data import images
+from fishjax.data.plates import motion
 from fishjax.metrics.detection import Truth
 
 T = TypeVar("T")
@@ -20,6 +23,7 @@ class Frame:
     truth: Truth | None = None
     size: tuple[int, int] = (0, 0)  # The (height, width) that `truth` is measured in.
     read_plate: Callable[[], bytes] | None = None
+    restless: images.Mask | None = None  # Where its video is nearly always astir, as weed is.
 
     def image(self, longest: int | None = None) -> images.Rgb:
         return images.decode_image(self.read_image(), self.name, longest)
@@ -28,6 +32,15 @@ class Frame:
         return (
             images.decode_image(self.read_plate(), self.name, longest) if self.read_plate else None
         )
+
+    def stirring(self) -> images.Mask | None:
+        """What has come into the view, at a small size. None where that cannot be known."""
+        if (plate := self.plate(480)) is None:
+            return None
+        moved = motion(self.image(480), plate)
+        if self.restless is None:
+            return moved
+        return moved & (images.resize(self.restless.view(np.uint8), moved.shape) == 0)
 
     def mask(self) -> images.Mask:
         assert self.read_mask, f"{self.name} was loaded without a mask"

@@ -95,6 +95,11 @@ def decode_mask(content: bytes, name: object) -> Mask:
 
 def resize(image: Shaped[np.ndarray, "h w *c"], size: tuple[int, ...]) -> np.ndarray:
     """To (height, width), averaging over areas when it shrinks."""
+    while image.shape[0] >= 2 * size[0] and image.shape[1] >= 2 * size[1]:
+        if image.shape[0] % 2 or image.shape[1] % 2:
+            break
+        # OpenCV halves several times faster than it shrinks by any other factor.
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     shrinks = size[0] * size[1] < image.shape[0] * image.shape[1]
     return cv2.resize(
         image, size[::-1], interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
@@ -117,10 +122,11 @@ def fit_scale(size: tuple[int, ...], canvas: tuple[int, int]) -> float:
     return min(max(canvas) / max(size), min(canvas) / min(size))
 
 
-def encode_image(image: np.ndarray, suffix: str) -> bytes:
+def encode_image(image: np.ndarray, suffix: str, quality: int = 95) -> bytes:
     """An RGB or grey picture, or a mask as 0/255, in the format of `suffix`."""
     pixels = image.astype(np.uint8) * 255 if image.dtype == bool else image
-    return cv2.imencode(suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+    how = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels, how)[1].tobytes()
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

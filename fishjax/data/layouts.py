@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from fishjax.data.files import VIDEO_SUFFIXES, digest, find_files
+from fishjax.data.files import digest, find_files
 from fishjax.errors import InputError
 
 SPLITS = ("train", "val", "test")
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 Layout = dict[str, list[Entry]]
 
 
-def _in_empty_folder(name: str) -> bool:
+def in_empty_folder(name: str) -> bool:
     return "empty" in PurePosixPath(name.lower()).parent.parts
 
 
@@ -43,14 +43,9 @@ def _stem(name: str) -> str:
 def footage(root: Path) -> Layout:
     """A picture, or a folder of them, with no masks."""
     if not (images := find_files(root)):
-        only = (
-            " A segmenter learns from stills: save frames from the video."
-            if find_files(root, VIDEO_SUFFIXES)
-            else ""
-        )
-        raise InputError(f"There is no picture in {root}.{only}")
+        raise InputError(f"There is no picture in {root}.")
     return {
-        "train": [Entry(name, path, None, _in_empty_folder(name)) for name, path in images.items()]
+        "train": [Entry(name, path, None, in_empty_folder(name)) for name, path in images.items()]
     }
 
 

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from jaxtyping import Float
 
-from fishjax.data.images import Rgb, resize, shrink
+from fishjax.data.images import Mask, Rgb, resize, shrink
 from fishjax.data.video import Shot
 
 _EVERY, _SAMPLES = 10, 25  # A plate is the median of 25 frames, 10 apart.
+STRETCH = _EVERY * _SAMPLES
 _FEWEST = 5
-_ALIKE = 0.5  # The least correlation between the detail of a frame and that of its plate.
+ALIKE = 0.5  # The least likeness of a frame and its plate.
 
 
 class Plated(NamedTuple):
@@ -24,10 +26,41 @@ class Plated(NamedTuple):
     plate: Rgb | None  # None where the camera moves, or the video is too short.
 
 
-def _detail(image: Rgb) -> np.ndarray:
-    grey = shrink(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 96).astype(np.float32)
-    detail = np.tanh((grey - cv2.blur(grey, (5, 5))).ravel() / 4)  # A bold fish must not dominate.
+def signature(image: Rgb) -> Float[np.ndarray, " d"]:
+    """A picture's fixed detail. The dot product of two is near 1 if they show the same view."""
+    grey = resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), (72, 128))
+    detail = cv2.GaussianBlur(grey, (0, 0), 0.7) - cv2.blur(grey, (7, 7))
+    # Neither a bold fish nor murky water may decide the matter.
+    detail = np.tanh(detail.ravel() / (2 * np.median(np.abs(detail)) + 0.1))
     return detail / (np.linalg.norm(detail) + 1e-6)
+
+
+def relit(plate: Rgb, image: Rgb) -> Rgb:
+    """The plate in the light of `image`, by a line for each channel that fish do not sway."""
+    x, y = (resize(p, (36, 64)).reshape(-1, 3).T.astype(np.float32, "C") for p in (plate, image))
+    gain, offset = np.ones((3, 1)), np.median(y - x, 1, keepdims=True)
+    for _ in range(3):
+        weight = 1 / (((y - gain * x - offset) ** 2).sum(0) + 12)
+        weight /= weight.sum()
+        x0, y0 = (x @ weight)[:, None], (y @ weight)[:, None]
+        gain = (((x - x0) * (y - y0) @ weight + 4) / ((x - x0) ** 2 @ weight + 4))[:, None]
+        offset = y0 - gain * x0
+    table = np.clip(gain * np.arange(256) + offset + 0.5, 0, 255).astype(np.uint8)
+    return cv2.LUT(plate, np.ascontiguousarray(table.T)[None])
+
+
+def motion(image: Rgb, plate: Rgb) -> Mask:
+    """Where a frame clearly differs from its plate, at no more than 480 pixels."""
+    image = shrink(image, 480)
+    plate = relit(resize(plate, image.shape[:2]), image)
+    change = np.abs(cv2.GaussianBlur(image.astype(np.float32) - plate, (0, 0), 1)).max(-1)
+    moved = (change > 4 * np.median(change[::4, ::4]) + 6).astype(np.uint8)
+    return cv2.morphologyEx(moved, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
+
+
+def widened(mask: Mask) -> Mask:
+    side = max(mask.shape) // 40 | 1
+    return cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8)) > 0
 
 
 def with_plates(
@@ -45,13 +78,13 @@ def with_plates(
         if waiting and len(samples) >= _FEWEST:
             stack = np.stack([resize(x, samples[-1].shape[:2]) for x in samples], -1)
             plate = np.sort(stack, kind="stable")[..., len(samples) // 2].copy()
-            detail = _detail(plate)
+            detail = signature(plate)
         while waiting:
             held = waiting.popleft()
             if (
                 plate is not None
                 and plate.shape == held.image.shape
-                and detail @ _detail(held.image) > _ALIKE
+                and detail @ signature(held.image) > ALIKE
             ):
                 held = held._replace(plate=plate)
             yield held
@@ -59,12 +92,11 @@ def with_plates(
     for count, shot in enumerate(shots, 1):
         keep, sample = wanted(shot), plates and count % _EVERY == 1
         if keep or sample:
-            whole = shot.image()
-            image = shrink(whole, longest)
+            image = shot.image(longest)
             if keep:
-                waiting.append(Plated(shot.number, shot.time, whole.shape[:2], image, None))
+                waiting.append(Plated(shot.number, shot.time, shot.size, image, None))
             if sample:
                 samples.append(image)
-        if not plates or count % (_EVERY * _SAMPLES) == 0:
+        if not plates or count % STRETCH == 0:
             yield from release()
     yield from release()

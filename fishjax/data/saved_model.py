@@ -15,11 +15,39 @@ from fishjax.errors import InputError
 from fishjax.models.detector import Detector, Head
 from fishjax.models.encoders import ENCODERS, Encoder
 from fishjax.models.segmenter import Segmenter
+from fishjax.models.student import MULTIPLE, Student
 from fishjax.models.variables import Variables, variable_shapes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 is the same, but has no `student`.
 MAX_SIDE = 4096
 _SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
+
+
+def _check_shape(section: str, encoder: str, height: int, width: int) -> None:
+    if encoder not in ENCODERS:
+        raise InputError(f"{section}.encoder is {encoder!r}; choose from {', '.join(ENCODERS)}.")
+    if not (32 <= height <= MAX_SIDE and 32 <= width <= MAX_SIDE):
+        raise InputError(f"{section}.height and {section}.width must be from 32 to {MAX_SIDE}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class StudentSettings:
+    """The encoder of the fast model, and the size that it sees."""
+
+    encoder: str
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        _check_shape("student", self.encoder, self.height, self.width)
+        if ENCODERS[self.encoder].coarse:
+            raise InputError(
+                f"student.encoder needs fine feature maps, which {self.encoder} lacks."
+            )
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return round(self.height / MULTIPLE) * MULTIPLE, round(self.width / MULTIPLE) * MULTIPLE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +63,7 @@ class ModelSettings:
         enhance: the enhancement that its input goes through, or `none`.
         classes: the names of its labels.
         head: that of a detector; a segmenter has none.
+        student: a segmenter's fast model. Its variables are under `student`, beside `plates`.
     """
 
     encoder: str
@@ -46,14 +75,10 @@ class ModelSettings:
     enhance: str = "none"
     classes: tuple[str, ...] = ("fish",)
     head: Head | None = None
+    student: StudentSettings | None = None
 
     def __post_init__(self) -> None:
-        if self.encoder not in ENCODERS:
-            raise InputError(
-                f"model.encoder is {self.encoder!r}; choose from {', '.join(ENCODERS)}."
-            )
-        if not (32 <= self.height <= MAX_SIDE and 32 <= self.width <= MAX_SIDE):
-            raise InputError(f"model.height and model.width must be from 32 to {MAX_SIDE}.")
+        _check_shape("model", self.encoder, self.height, self.width)
         if not 0 < self.threshold < 1:
             raise InputError(f"model.threshold is {self.threshold}; it must be between 0 and 1.")
         if self.enhance not in (methods := ("none", *ops.ENHANCERS)):
@@ -73,6 +98,11 @@ class ModelSettings:
     def detector(self) -> Detector:
         assert self.head
         return Detector(self.spec, len(self.classes), self.head, self.enhance)
+
+    @property
+    def fast_network(self) -> Student:
+        assert self.student
+        return Student(ENCODERS[self.student.encoder], self.enhance)
 
     @property
     def network(self) -> nn.Module:
@@ -108,7 +138,9 @@ def read_settings(folder: Path) -> ModelSettings:
             raise InputError(f"its format is version {version}. Upgrade fishjax to open it.")
         settings = saved["settings"]
         head = Head(**settings["head"]) if settings["head"] else None
-        return ModelSettings(**settings | {"classes": tuple(settings["classes"]), "head": head})
+        student = StudentSettings(**settings["student"]) if settings.get("student") else None
+        parsed = {"classes": tuple(settings["classes"]), "head": head, "student": student}
+        return ModelSettings(**settings | parsed)
     except (KeyError, TypeError, InputError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"Cannot use {path}: {cause}") from error
@@ -120,10 +152,12 @@ def read_variables(folder: Path) -> Variables:
         variables = unflatten_dict(safetensors.numpy.load_file(path), sep="/")
     except (safetensors.SafetensorError, FileNotFoundError) as error:
         raise InputError(f"Cannot read the weights in {path}: {error}") from error
-    found, wanted = (
-        jax.tree.map(np.shape, v) for v in (variables, variable_shapes(settings.network))
-    )
-    if found != wanted:
+    wanted = variable_shapes(settings.network)
+    if settings.student:
+        count = len(variables.get("plates", ()))
+        plates = jax.ShapeDtypeStruct((count, *settings.student.size, 3), np.uint8)
+        wanted = wanted | {"student": variable_shapes(settings.fast_network), "plates": plates}
+    if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, wanted):
         raise InputError(f"{path} does not hold the weights of the model in {_SETTINGS}.")
     return variables
 

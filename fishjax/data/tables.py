@@ -4,7 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from pathlib import Path
 
+from fishjax.data.files import replacing
 from fishjax.metrics.detection import Detections
 
 DETECTION_COLUMNS = "file", "frame", "time_s", "track", "label", "score", "x", "y", "w", "h"
@@ -20,10 +22,18 @@ def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode(errors="surrogateescape")
 
 
+def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
+        csv.writer(file).writerows(map(_text, row) for row in rows)
+
+
 def detection_rows(
     name: str, frame: int, time: Fraction, found: Detections, classes: Sequence[str]
 ) -> Iterator[tuple[object, ...]]:
-    """Fish are not followed from frame to frame, so `track` is empty."""
+    """With `track` empty: only a survey follows fish from frame to frame."""
     for box, score, label in zip(*(column.tolist() for column in found), strict=True):
         place = (round(value, 1) for value in box)
         yield name, frame, round(float(time), 4), "", classes[label], round(score, 4), *place

@@ -1,8 +1,9 @@
 """Reading and writing video as a stream, with the source's own frame numbers and times."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from fishjax.errors import InputError
 from fishjax.progress import log
 
 _TICK = Fraction(1, 90_000)
+_SLACK = Fraction(1, 10**6)  # Seconds that a time may lose as a float.
 _SHORTFALL = 0.5  # Seconds by which a whole file may end before its header says.
 _MOST_DAMAGED = 0.1  # The share of lost pictures over which a video counts as corrupt.
 _LOCAL = {"protocol_whitelist": "file"}  # A file can be a playlist, which names places to fetch.
@@ -28,10 +30,21 @@ class Shot(NamedTuple):
     time: Fraction  # Seconds since the first frame.
     frame: av.VideoFrame
 
-    def image(self) -> Rgb:
-        """Upright, as a player shows it."""
-        turns = round(self.frame.rotation / 90)
-        return np.ascontiguousarray(np.rot90(self.frame.to_ndarray(format="rgb24"), turns))
+    @property
+    def size(self) -> tuple[int, int]:
+        """The upright (height, width)."""
+        stored = self.frame.height, self.frame.width
+        return stored[::-1] if round(self.frame.rotation / 90) % 2 else stored
+
+    def image(self, longest: int = 1 << 16) -> Rgb:
+        """Upright, as a player shows it, with no side over `longest`."""
+        scale = min(longest / max(self.size), 1)
+        width, height = (max(round(s * scale), 1) for s in (self.frame.width, self.frame.height))
+        how: dict[str, Any] = (
+            {"width": width, "height": height, "interpolation": "AREA"} if scale < 1 else {}
+        )
+        pixels = self.frame.to_ndarray(format="rgb24", **how)
+        return np.ascontiguousarray(np.rot90(pixels, round(self.frame.rotation / 90)))
 
 
 @contextlib.contextmanager
@@ -99,6 +112,47 @@ def shots(path: Path) -> Iterator[Shot]:
         raise InputError(f"{path} is cut short: it ends at {float(end):.1f} of {promised:.1f} s.")
     if damaged:
         log.warning("%s: %d damaged frames of %d were left out.", path, damaged, number)
+
+
+def _decoded(
+    container: av.container.InputContainer, stream: av.VideoStream
+) -> Iterator[av.VideoFrame]:
+    for packet in container.demux(stream):
+        with contextlib.suppress(av.FFmpegError):
+            yield from stream.decode(packet)
+
+
+def shots_from(path: Path, start: Fraction) -> Generator[Shot, None, None]:
+    """The frames from a time on, found by seeking. Their numbers come from their times."""
+    rate = header(path).rate
+    for lead in (0, 2, 20):  # Formats with no index may land after the time that is asked for.
+        with _opened(path) as (container, stream):
+            first, tick = next(_decoded(container, stream), None), _exact(stream.time_base)
+            if first is None or first.pts is None or start <= lead:
+                break
+            try:
+                container.seek(first.pts + int((start - lead) / tick), stream=stream)
+            except av.FFmpegError:
+                break
+            timed = (
+                ((f.pts - first.pts) * tick, f)
+                for f in _decoded(container, stream)
+                if f.pts is not None
+            )
+            landed = next((pair for pair in timed if pair[1].key_frame), None)
+            if landed and landed[0] <= start + 2 * _SLACK:
+                for time, frame in itertools.chain([landed], timed):
+                    if time >= start:
+                        yield Shot(round(time * rate), time, frame)
+                return
+    yield from (shot for shot in shots(path) if shot.time >= start)
+
+
+def shot_at(path: Path, seconds: float) -> Shot:
+    with contextlib.closing(shots_from(path, Fraction(seconds) - _SLACK)) as later:
+        if shot := next(later, None):
+            return shot
+    raise InputError(f"{path} has no frame at {seconds:.2f} s. Has it changed?")
 
 
 def sampler(fps: float) -> Callable[[Shot], bool]:

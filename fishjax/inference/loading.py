@@ -15,6 +15,13 @@ def at_work(settings: saved_model.ModelSettings, variables: Variables) -> AnyMod
     return (SpeciesModel if settings.head else Model)(settings, variables)
 
 
+def variant(model: AnyModel, name: str, video: bool = False) -> AnyModel:
+    """`auto` is `fast` for video, where the model has it. A detector has one variant alone."""
+    if name == "auto":
+        name = "fast" if video and model.settings.student else "accurate"
+    return model.using(name) if isinstance(model, Model) else model
+
+
 def load(folder: str | os.PathLike[str]) -> AnyModel:
     """Opens a model folder, or the workdir that holds one. It never uses the network."""
     path = Path(folder).expanduser()

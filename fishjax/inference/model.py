@@ -1,68 +1,148 @@
 """A trained segmenter at work."""
 
+import copy
 import functools
 import math
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
 from fishjax.data import images
+from fishjax.data.plates import relit
 from fishjax.data.saved_model import ModelSettings
+from fishjax.data.scenery import Scenery
+from fishjax.errors import InputError
 from fishjax.inference import zoom
 from fishjax.inference.arrays import Picture, as_rgb
-from fishjax.inference.blobs import blobs
+from fishjax.inference.individuals import Individuals, individuals
 from fishjax.metrics.detection import Detections
 from fishjax.models.segmenter import Segmenter
+from fishjax.models.student import MULTIPLE, Student
 from fishjax.models.variables import Variables
+
+VARIANTS = "accurate", "fast"
+_TEACHER = 0.5  # Its weight beside the student's, in the accurate model.
+
+
+class Verdict(NamedTuple):
+    """Probabilities, at whatever size the model worked."""
+
+    fish: Float[np.ndarray, "h w"]
+    seam: Float[np.ndarray, "h w"]  # Where one fish lies over another.
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _logits(network: Segmenter, variables: Variables, image: images.Rgb) -> Array:
-    return network.apply(variables, image[None])[0]
+def _logits(network: Segmenter | Student, variables: Variables, *inputs: np.ndarray) -> Array:
+    return network.apply(variables, *(x[None] for x in inputs))[0]
+
+
+def _shape(own: tuple[int, int], step: int, picture: tuple[int, ...]) -> tuple[int, int]:
+    """The nearest to the picture's of five shapes of one area, so that few are ever compiled."""
+    side = math.sqrt(own[0] * own[1])
+    shapes = [own] + [
+        (round(side * root / step) * step, round(side / root / step) * step) for root in (0.866, 1)
+    ]
+    shapes += [shape[::-1] for shape in shapes]
+    return min(shapes, key=lambda s: abs(math.log(s[0] / s[1] * picture[1] / picture[0])))
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-np.maximum(logits, -60)))
 
 
 class Model:
     """A trained fish segmenter.
 
     Its methods take one picture of any size: a path, or an RGB, RGBA or grey array that is uint8
-    or float in [0, 1]. They answer at the picture's own size.
+    or float in [0, 1]. They answer at the picture's own size. `plate` is the same view with no
+    fish; without one, the model looks for the view among those that it learned from.
     """
 
     def __init__(self, settings: ModelSettings, variables: Variables) -> None:
-        self.settings, self.classes = settings, settings.classes
-        self.variables = jax.device_put(variables)
+        self.settings, self.classes, self.variant = settings, settings.classes, "accurate"
+        networks = dict(variables)
+        self._scenery = Scenery(networks.pop("plates", ()))
+        self._student = jax.device_put(networks.pop("student", None))
+        self._teacher = jax.device_put(networks)
+
+    def using(self, variant: str) -> "Model":
+        """The same model as `accurate`, which uses both networks, or `fast`, the student."""
+        if variant not in VARIANTS:
+            raise InputError(f"The variant is {variant!r}; choose from {', '.join(VARIANTS)}.")
+        if variant == "fast" and not self.settings.student:
+            raise InputError("This model has no fast variant. Training it with stage2 adds one.")
+        chosen = copy.copy(self)
+        chosen.variant = variant
+        return chosen
 
     @property
     def detail(self) -> int:
         """A picture is shrunk to this longest side first, as the model can use no more."""
+        if self.settings.student and self.variant == "fast":
+            return max(self.settings.student.size)
         return 3 * max(self.settings.size)
 
-    def predict(self, picture: Picture) -> images.Mask:
+    def predict(self, picture: Picture, plate: Picture | None = None) -> images.Mask:
         """A boolean mask, true on fish."""
-        return self.probability(picture) > self.settings.threshold
+        return self.probability(picture, plate) > self.settings.threshold
 
-    def detect(self, picture: Picture, plate: Picture | None = None) -> Detections:
-        """A box for each blob, down to a score of 0.05. A segmenter has no use for a `plate`."""
-        return blobs(self.probability(picture), self.settings.threshold)
-
-    def probability(self, picture: Picture) -> Float[np.ndarray, "h w"]:
+    def probability(
+        self, picture: Picture, plate: Picture | None = None
+    ) -> Float[np.ndarray, "h w"]:
         """The probability of fish at each pixel."""
         image = as_rgb(picture)
-        small = images.shrink(image, self.detail)
-        logits = images.resize(self._look(small), small.shape[:2])
-        if self.settings.zoom:
-            logits = zoom.refine(small, logits, self._look)
-        return images.resize(1 / (1 + np.exp(-np.maximum(logits, -60))), image.shape[:2])
+        return images.resize(self.verdict(image, plate).fish, image.shape[:2])
 
-    def _look(self, image: images.Rgb) -> zoom.Logits:
-        """Runs the network at the nearest of three shapes: its own, that turned, or a square."""
-        height, width = self.settings.size
-        step = self.settings.spec.multiple
-        side = round(math.sqrt(height * width) / step) * step
-        aspect = image.shape[0] / image.shape[1]
-        shapes = (height, width), (width, height), (side, side)
-        size = min(shapes, key=lambda s: abs(math.log(s[0] / s[1] / aspect)))
-        return np.asarray(
-            _logits(self.settings.segmenter, self.variables, images.resize(image, size))
+    def detect(self, picture: Picture, plate: Picture | None = None) -> Detections:
+        """A box for each fish, down to a score of 0.05."""
+        return self.outline(picture, plate).detections
+
+    def outline(self, picture: Picture, plate: Picture | None = None) -> Individuals:
+        """Each fish down to a score of 0.05, with its outline, area and length."""
+        image = as_rgb(picture)
+        return individuals(*self.verdict(image, plate), self.settings.threshold, image.shape[:2])
+
+    def verdict(self, image: images.Rgb, plate: Picture | None = None) -> Verdict:
+        small, behind = images.shrink(image, self.detail), None
+        if self.settings.student:
+            given = (
+                self._scenery.matching(small) if plate is None else [relit(as_rgb(plate), small)]
+            )
+            behind = given[0] if given else None
+        if self.variant == "fast":
+            logits = self._student_look(small, behind)
+        else:
+            both = (
+                small
+                if behind is None
+                else np.dstack([small, images.resize(behind, small.shape[:2])])
+            )
+            logits = self._look(both)
+            if self.settings.zoom:
+                logits = zoom.refine(both, logits, self._look)
+        return Verdict(_sigmoid(logits[..., 0]), _sigmoid(logits[..., 1]))
+
+    def _student_look(self, image: images.Rgb, plate: images.Rgb | None) -> zoom.Logits:
+        assert self.settings.student
+        size = _shape(self.settings.student.size, MULTIPLE, image.shape)
+        image = images.resize(image, size)
+        inputs = image, image if plate is None else images.resize(plate, size)
+        plated = np.array(plate is not None)
+        return np.asarray(_logits(self.settings.fast_network, self._student, *inputs, plated))
+
+    def _look(self, both: np.ndarray) -> zoom.Logits:
+        """Both networks' logits for a picture that may have its plate as three more channels."""
+        image, plate = (np.ascontiguousarray(both[..., i : i + 3]) for i in (0, 3))
+        size = _shape(self.settings.size, self.settings.spec.multiple, image.shape)
+        fish = np.asarray(
+            _logits(self.settings.segmenter, self._teacher, images.resize(image, size))
         )
+        logits = np.dstack([fish, np.full_like(fish, -20)])
+        if self.settings.student:
+            logits = np.array(
+                images.resize(self._student_look(image, plate if plate.size else None), size)
+            )
+            logits[..., 0] += _TEACHER * (fish - logits[..., 0])
+        return images.resize(logits, image.shape[:2])

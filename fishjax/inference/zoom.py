@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from fishjax.data.images import Rgb, resize
+from fishjax.data.images import Rgb
 
-Logits = Float[np.ndarray, "h w"]
+Logits = Float[np.ndarray, "h w channels"]  # Those of fish come first.
 
 _CANDIDATE = -2.0  # The logit over which a blob earns a look: a probability of 0.12.
 _MOST = 6  # Looks for each picture. The largest blobs get them.
@@ -18,7 +18,7 @@ _MAGNIFICATION = 1.2, 4.0  # Less is not worth a look, and more shows only blur.
 _TRUST = 0.7  # The weight of the closer look.
 
 
-def _windows(logits: Logits) -> list[tuple[slice, slice]]:
+def _windows(logits: Float[np.ndarray, "h w"]) -> list[tuple[slice, slice]]:
     """Windows of the picture's own proportions, around its largest blobs."""
     blobs = cv2.connectedComponentsWithStats((logits > _CANDIDATE).astype(np.uint8))[2][1:]
     size, windows = np.array(logits.shape), []
@@ -40,11 +40,13 @@ def _taper(span: slice, length: int) -> Float[np.ndarray, " n"]:
 
 
 def refine(image: Rgb, logits: Logits, look: Callable[[Rgb], Logits]) -> Logits:
-    """Blends `logits`, which are at the image's size, with a `look` at each blob."""
-    total, weight = (1 - _TRUST) * logits, np.full_like(logits, 1 - _TRUST)
-    for rows, columns in _windows(logits):
+    """Blends `logits` with a `look` at each blob. Both are at the size of what they show."""
+    total, weight = (1 - _TRUST) * logits, np.full_like(logits[..., :1], 1 - _TRUST)
+    for rows, columns in _windows(logits[..., 0]):
         crop = image[rows, columns]
-        taper = _TRUST * np.outer(_taper(rows, len(image)), _taper(columns, image.shape[1]))
-        total[rows, columns] += taper * resize(look(crop), crop.shape[:2])
+        taper = (
+            _TRUST * np.outer(_taper(rows, len(image)), _taper(columns, image.shape[1]))[..., None]
+        )
+        total[rows, columns] += taper * look(crop)
         weight[rows, columns] += taper
     return total / weight

@@ -2,15 +2,23 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped, UInt8
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
 from fishjax.ops.pixels import to_dtype, to_float
 
 _LEVELS = 256
 
 
-def _histogram(levels: UInt8[Array, " n"], mask: Bool[Array, " n"]) -> Int[Array, " levels"]:
-    return jnp.zeros(_LEVELS, jnp.int32).at[levels].add(mask.astype(jnp.int32))
+def _starts(channels: int) -> Int[Array, " c"]:
+    """Where each channel's levels begin in one flat table, which XLA indexes faster."""
+    return jnp.arange(channels) * _LEVELS
+
+
+def _histograms(values: Float[Array, "n c"], mask: Bool[Array, " n"]) -> Int[Array, "c levels"]:
+    places = to_dtype(values, jnp.uint8) + _starts(values.shape[1])
+    counts = jnp.broadcast_to(mask[:, None], places.shape).astype(jnp.int32)
+    flat = jnp.zeros(values.shape[1] * _LEVELS, jnp.int32).at[places.ravel()]
+    return flat.add(counts.ravel(), mode="promise_in_bounds").reshape(-1, _LEVELS)
 
 
 def _table(counts: Int[Array, " levels"], wanted: Int[Array, " levels"]) -> Float[Array, " levels"]:
@@ -24,10 +32,12 @@ def _table(counts: Int[Array, " levels"], wanted: Int[Array, " levels"]) -> Floa
     return (below + jnp.clip(along, 0, 1) * (above - below)) / (_LEVELS - 1)
 
 
-def _look_up(table: Float[Array, " levels"], values: Float[Array, " n"]) -> Float[Array, " n"]:
+def _look_up(tables: Float[Array, "c levels"], values: Float[Array, "n c"]) -> Float[Array, "n c"]:
     position = jnp.clip(values, 0, 1) * (_LEVELS - 1)
-    level = jnp.minimum(position.astype(jnp.int32), _LEVELS - 2)
-    return table[level] + (position - level) * (table[level + 1] - table[level])
+    level = position.astype(jnp.int32)
+    lines = jnp.stack([tables, jnp.diff(tables, append=tables[:, -1:])], -1).reshape(-1, 2)
+    line = jnp.take(lines, level + _starts(len(tables)), 0, mode="clip")
+    return line[..., 0] + (position - level) * line[..., 1]
 
 
 def _pixels(image: Array, mask: ArrayLike | None) -> tuple[Float[Array, "n c"], Bool[Array, " n"]]:
@@ -60,10 +70,7 @@ def match_histograms(
     if values.shape[1] != wanted.shape[1]:
         raise ValueError(f"{image.shape} and {jnp.shape(reference)} differ in their channels.")
 
-    def match(channel: Array, levels: Array, goal: Array) -> Array:
-        return _look_up(_table(_histogram(levels, chosen), _histogram(goal, counted)), channel)
-
-    levels = to_dtype(values, jnp.uint8), to_dtype(wanted, jnp.uint8)
-    matched = to_dtype(jax.vmap(match, 1, 1)(values, *levels), image.dtype)
+    tables = jax.vmap(_table)(_histograms(values, chosen), _histograms(wanted, counted))
+    matched = to_dtype(_look_up(tables, values), image.dtype)
     changed = chosen[:, None] & counted.any()
     return jnp.where(changed, matched, image.reshape(values.shape)).reshape(image.shape)

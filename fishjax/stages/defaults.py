@@ -20,8 +20,8 @@ _STAGE1 = Recipe(
 _STAGE2 = dataclasses.replace(_STAGE1, counts=(0.2, 0.4, 0.4), match="confident", min_area=0.0)
 
 # What the settings left at None come to. The demo's is sized for a first run of a few minutes.
-BUDGET = {"steps": 700, "pool": 800, "fish": 600}
-DEMO_BUDGET = {"steps": 120, "pool": 96, "fish": 96}
+BUDGET = {"steps": 500, "pool": 600, "fish": 600, "student": 2000}
+DEMO_BUDGET = {"steps": 120, "pool": 96, "fish": 96, "student": 400}
 DETECTOR_STEPS, DEMO_DETECTOR_STEPS = 3000, 300
 
 
@@ -42,6 +42,7 @@ def default_config(stage: str = "") -> ConfigDict:
             "threshold": 0.5,
             "zoom": True,
             "enhance": "none",
+            "variant": "auto",
         },
         "train": {
             "steps": placeholder(int),
@@ -55,6 +56,7 @@ def default_config(stage: str = "") -> ConfigDict:
             "pool": placeholder(int),
             "fish": placeholder(int),
             "crop_zoom": 3.0,
+            "adapt": True,
             "log_every": 10,
             "checkpoint_seconds": 60.0,
         },
@@ -63,12 +65,20 @@ def default_config(stage: str = "") -> ConfigDict:
         | {
             "fish_weight": 2.0,
             "paste": True,
-            "rounds": 2,
+            "rounds": 1,
             "epochs": placeholder(int),
             "rate_factor": 0.7,
             "settled": 0.98,
-            "doubt": 0.1,
+            "doubt": 0.05,
             "frames": 300,
+        },
+        "student": {
+            "steps": placeholder(int),
+            "learning_rate": 2e-3,
+            "encoder": "mobilenet_v3",
+            "weights": "",
+            "height": 288,
+            "width": 512,
         },
         "detector": {
             "dae": False,
@@ -88,6 +98,7 @@ def default_config(stage: str = "") -> ConfigDict:
             "regions": 48,
         },
         "features": {"crops": 1024, "epochs": 20, "batch_size": 32},
+        "survey": {"export_frames": 100, "overlay": False},
         "video": {"fps": 5.0},
         "enhance": {"method": "balance", "reference": ""},
         "generate": {"count": 64, "format": "coco", "height": 504, "width": 896},

@@ -22,7 +22,16 @@ from fishjax.training.box_scenes import BoxScenes, BoxViews
 from fishjax.training.crops import sightings, species_bank
 
 _MOST_GROWTH = 4  # Of the model's size, for the sake of small fish.
-_UNUSED = ("stage1.", "stage2.", "model.zoom", "train.pool", "train.fish", "train.crop_zoom")
+_UNUSED = (
+    "stage1.",
+    "stage2.",
+    "model.zoom",
+    "train.pool",
+    "train.fish",
+    "train.crop_zoom",
+    "train.adapt",
+    "student.",
+)
 
 
 def _sides(train: Split, size: tuple[int, int]) -> Float[np.ndarray, "n 2"]:

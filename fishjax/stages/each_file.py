@@ -16,13 +16,13 @@ class Task:
 
     Attributes:
         outputs: the files that it writes for the input of a name.
-        work: writes them from the name and the path, and gives any JSON that is worth keeping.
+        work: writes them from the name, path and digest, and gives any JSON that is worth keeping.
     """
 
     stage: str
     workdir: Path
     outputs: Callable[[str], list[Path]]
-    work: Callable[[str, Path], Any]
+    work: Callable[[str, Path, str], Any]
 
     def _receipt(self, name: str) -> Path:
         return self.workdir / WORKDIR_MARK / self.stage / f"{digest(name)}.json"
@@ -32,12 +32,26 @@ class Task:
         found = map(read_json, self._receipt("").parent.glob("[!.]*.json"))
         return sorted(found, key=lambda receipt: receipt["name"])
 
+    def sources(self, files: dict[str, Path], root: Path) -> dict[str, Path]:
+        """Where each file that is done lies, unless it was deleted from `root` or renamed there."""
+        done = {receipt["name"]: Path(receipt["source"]) for receipt in self.receipts()}
+        return {
+            name: files.get(name, source)
+            for name, source in done.items()
+            if name in files or source != (root / name).resolve() or source.exists()
+        }
+
     def _update(self, name: str, path: Path) -> bool:
         receipt, outputs = self._receipt(name), self.outputs(name)
-        now = {"name": name, "source": str(path.resolve()), "content": file_digest(path)}
-        if receipt.exists():
-            before = read_json(receipt)
+        before, stat = read_json(receipt) if receipt.exists() else {}, path.stat()
+        now: dict[str, Any] = {"name": name, "source": str(path.resolve())}
+        now["stamp"] = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        untouched = all(before.get(key) == value for key, value in now.items())
+        now["content"] = before["content"] if untouched else file_digest(path)  # Slow on video.
+        if before:
             if before["content"] == now["content"] and all(out.exists() for out in outputs):
+                if not untouched:
+                    write_json(receipt, before | now)
                 return False
             if before["content"] != now["content"] and before["source"] != now["source"]:
                 raise InputError(
@@ -46,18 +60,18 @@ class Task:
                 )
         for stale in (receipt, *outputs):  # None may outlive its input, even if the new one fails.
             stale.unlink(missing_ok=True)
-        write_json(receipt, now | {"result": self.work(name, path)})
+        write_json(receipt, now | {"result": self.work(name, path, now["content"])})
         return True
 
-    def run(self, files: dict[str, Path]) -> list[str]:
-        """Does the added and changed files. Logs those that fail, and gives their names."""
-        failed, new = [], 0
+    def run(self, files: dict[str, Path]) -> dict[str, str]:
+        """Does the added and changed files. Logs those that fail, and gives the cause of each."""
+        failed, new = {}, 0
         for name, path in progress(files.items(), self.stage.capitalize()):
             try:
                 new += self._update(name, path)
             except (InputError, FileNotFoundError, PermissionError) as error:
                 log.error("%s", error)
-                failed.append(name)
+                failed[name] = str(error)
         log.info(
             "%d files are done, %d of them just now. See %s",
             len(files) - len(failed),
@@ -67,6 +81,6 @@ class Task:
         return failed
 
 
-def report(failed: list[str], total: int) -> None:
+def report(failed: dict[str, str], total: int) -> None:
     if failed:
         raise InputError(f"{len(failed)} of {total} files, named above, have no result.")

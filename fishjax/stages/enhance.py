@@ -53,7 +53,7 @@ def _frames(method: str, path: Path) -> Iterator[tuple[Fraction, images.Rgb]]:
 
 
 def _work(
-    method: str, references: dict[str, Path], workdir: Path, name: str, path: Path
+    method: str, references: dict[str, Path], workdir: Path, name: str, path: Path, _: str
 ) -> dict[str, float]:
     if is_video(name):
         video.write_video(_output(workdir, name), _frames(method, path), video.header(path))

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from fishjax.data import pictures, plots
 from fishjax.data.files import write_json
 from fishjax.data.frames import Frame, evenly
-from fishjax.data.images import write_image
+from fishjax.data.images import Rgb, write_image
+from fishjax.inference.loading import variant
 from fishjax.inference.model import Model
-from fishjax.metrics.segmentation import pr_curve, scores, tally
+from fishjax.metrics.segmentation import Tally, pr_curve, scores, tally
 from fishjax.progress import log, progress
 from fishjax.stages import box_scores
 from fishjax.stages.job import Job
@@ -16,28 +19,45 @@ from fishjax.stages.workdir import claimed
 
 def show(model: Model, frames: list[Frame], workdir: Path) -> None:
     """Draws predictions on some frames that have no masks."""
-    images = (frame.image() for frame in evenly(frames, pictures.SHEET))
-    tiles = [pictures.outlined(image, model.predict(image)) for image in images]
+    shown = ((frame.image(), frame.plate()) for frame in evenly(frames, pictures.SHEET))
+    tiles = [pictures.outlined(image, model.predict(image, plate)) for image, plate in shown]
     write_image(workdir / "predictions.png", pictures.contact_sheet(tiles))
 
 
-def score(model: Model, frames: list[Frame], split: str, workdir: Path) -> None:
-    """Writes scores at each mask's own size, a PR curve, and a sheet of predictions."""
-    threshold, counts, tiles = model.settings.threshold, None, []
+def _tally(
+    model: Model, frames: list[Frame], title: str
+) -> tuple[Tally, dict[str, float], list[Rgb]]:
+    """The pixel counts, the scores, and pictures of some frames."""
+    threshold, counts, tiles, alarms = model.settings.threshold, None, [], []
     shown = {frame.name for frame in evenly(frames, pictures.SHEET)}
-    for frame in progress(frames, f"Scoring {split}", len(frames)):
+    for frame in progress(frames, title, len(frames)):
         image, truth = frame.image(), frame.mask()
-        probability = model.probability(image)
+        probability = model.probability(image, frame.plate())
         found = tally(probability, truth, threshold)
         counts = found if counts is None else counts.plus(found)
+        if not truth.any():
+            alarms.append(found.verdicts[0, 1] > 0)
         if frame.name in shown:
             tiles.append(pictures.outlined(image, probability > threshold, truth))
     assert counts is not None
-    result = scores(counts)
-    write_json(
-        workdir / "metrics.json",
-        result | {"threshold": threshold, "split": split, "frames": len(frames)},
+    false = {"false_fish": round(100 * float(np.mean(alarms)), 3)} if alarms else {}
+    return counts, scores(counts) | false, tiles
+
+
+def score(model: Model, frames: list[Frame], split: str, workdir: Path, wanted: str) -> None:
+    """Writes scores at each mask's own size, a PR curve, and a sheet of predictions.
+
+    Where the variant `wanted` is `auto`, the fast one is scored beside the accurate.
+    """
+    counts, result, tiles = _tally(
+        model.using("fast" if wanted == "fast" else "accurate"), frames, f"Scoring {split}"
     )
+    if wanted == "auto" and model.settings.student:
+        fast = _tally(model.using("fast"), frames, f"Scoring {split}, fast")[1]
+        result |= {f"fast_{name}": value for name, value in fast.items()}
+        log.info("%s, fast: fish IoU %.2f", split, fast["iou"])
+    about = {"threshold": model.settings.threshold, "split": split, "frames": len(frames)}
+    write_json(workdir / "metrics.json", result | about)
     write_image(workdir / "predictions.png", pictures.contact_sheet(tiles))
     title = f"Fish pixels, AP {result['ap']:.1f}"
     plots.write_pr_curves(workdir / "pr_curve.png", {"fish": pr_curve(counts)[1:]}, title)
@@ -52,10 +72,13 @@ def run(job: Job) -> None:
     if isinstance(model, Model) and not job.dataset.has_boxes:
         frames = job.dataset.open(split, "all").frames
         with claimed(job) as workdir:
-            score(model, frames, split, workdir)
+            score(model, frames, split, workdir, job.config.model.variant)
         return
     # A model with one class finds fish of any kind, so the dataset keeps its own classes.
     boxes = job.dataset.open_boxes(split, model.classes if len(model.classes) > 1 else None)
+    model = variant(
+        model, job.config.model.variant, any(frame.read_plate for frame in boxes.frames)
+    )
     with claimed(job) as workdir:
         box_scores.show(model, boxes.frames, workdir)
         box_scores.score(model, boxes, split, workdir)

@@ -11,9 +11,10 @@ from ml_collections import ConfigDict
 from fishjax.data import saved_model
 from fishjax.data.cutouts import read_cutouts
 from fishjax.data.datasets import DATASETS, Dataset
-from fishjax.data.files import cache_folder
+from fishjax.data.files import cache_folder, digest
+from fishjax.data.frames import Split
 from fishjax.data.layouts import SPLITS
-from fishjax.data.saved_model import ModelSettings
+from fishjax.data.saved_model import ModelSettings, StudentSettings
 from fishjax.errors import InputError
 from fishjax.inference.loading import AnyModel, at_work
 from fishjax.stages import settings
@@ -24,9 +25,10 @@ from fishjax.synth.recipe import Recipe
 
 # The stages, with the flags that each can use besides the data and the workdir.
 STAGES = {
-    "stage1": ("cutouts", "model"),
-    "stage2": ("cutouts", "model"),
-    "unsupervised": ("cutouts", "model"),
+    "survey": ("cutouts", "empty", "model", "deployments", "names", "manual"),
+    "stage1": ("cutouts", "empty", "model"),
+    "stage2": ("cutouts", "empty", "model"),
+    "unsupervised": ("cutouts", "empty", "model"),
     "supervised": ("model",),
     "detector": ("model",),
     "evaluate": ("model", "split"),
@@ -34,8 +36,10 @@ STAGES = {
     "enhance": ("split",),
     "generate": ("cutouts",),
 }
+_TABLES = ("deployments", "names", "manual")
 _NEED_A_MODEL = ("stage2", "evaluate", "predict")
-_TRAIN_A_SEGMENTER = ("stage1", "stage2", "unsupervised", "supervised")
+_DISTIL = ("stage2", "unsupervised", "supervised")
+_TRAIN_A_SEGMENTER = ("stage1", *_DISTIL)
 _SHAPING = ("encoder", "height", "width", "threshold", "zoom", "enhance")  # A model keeps these.
 
 
@@ -48,6 +52,8 @@ class Job:
     model: Path | None
     cutouts: Bank | None
     split: str | None
+    empty: Path | None
+    tables: dict[str, Path]
 
     def run(self) -> None:
         if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -70,6 +76,31 @@ class Job:
             if model.freeze is None
             else model.freeze
         )
+
+    @property
+    def student_steps(self) -> int:
+        given, usual = (
+            self.config.student.steps,
+            DEMO_BUDGET if self.dataset.name == "demo" else BUDGET,
+        )
+        return self.config.train.steps or usual["student"] if given is None else given
+
+    @property
+    def student(self) -> StudentSettings | None:
+        """The fast model that this job trains, if any."""
+        config = self.config.student
+        wanted = self.config.stage in (*_DISTIL, "survey") and self.student_steps
+        return StudentSettings(config.encoder, config.height, config.width) if wanted else None
+
+    def with_empty(self, split: Split) -> Split:
+        """The training frames, and those of `--empty`."""
+        if not self.empty:
+            return split
+        added = Dataset("footage", self.empty).open("train", "none", self.config.stage2.frames)
+        frames = [
+            dataclasses.replace(f, name=f"--empty/{f.name}", empty=True) for f in added.frames
+        ]
+        return Split(split.frames + frames, digest(split.digest, added.digest))
 
     def budget(self, name: str) -> int:
         """One of the `train` settings whose default depends on the dataset."""
@@ -131,6 +162,7 @@ def make_job(flags: dict[str, Any], overrides: dict[str, str]) -> Job:
     saved = saved_model.read_settings(model) if model else None
     if saved:
         config.model.update({name: getattr(saved, name) for name in _SHAPING})
+        config.student.update(dataclasses.asdict(saved.student) if saved.student else {})
     settings.override(config, overrides)
     settings.check(config)
 
@@ -139,9 +171,13 @@ def make_job(flags: dict[str, Any], overrides: dict[str, str]) -> Job:
         raise InputError("Give a --config, such as --config=stage1, or a --stage. See --help.")
     if stage not in STAGES:
         raise settings.unknown("stage", stage, STAGES)
-    for name in ("cutouts", "model", "split"):
+    for name in ("cutouts", "empty", "model", "split", *_TABLES):
         if flags[name] and name not in STAGES[stage]:
             raise InputError(f"The {stage} stage has no use for --{name}.")
+    if stage == "survey" and model and (cutouts or flags["empty"]):
+        raise InputError(
+            "With --model a survey does not train, and has no use for --cutouts or --empty."
+        )
     if flags["split"] not in (None, *SPLITS):
         raise settings.unknown("split", flags["split"], SPLITS)
     if stage in _NEED_A_MODEL and not model:
@@ -168,4 +204,6 @@ def make_job(flags: dict[str, Any], overrides: dict[str, str]) -> Job:
         model=model,
         cutouts=read_cutouts(cutouts) if cutouts else None,
         split=flags["split"],
+        empty=_path(flags, "empty"),
+        tables={name: path for name in _TABLES if (path := _path(flags, name))},
     )

@@ -26,4 +26,6 @@ def paper_config(
     config.model.update(height=480, width=864)
     config.train.update(batch_size=4, weight_decay=0.01)
     config.stage2.rounds = 10
+    config.student.steps = 0
+    config.train.adapt = False
     return config

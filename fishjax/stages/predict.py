@@ -3,16 +3,15 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
-from fractions import Fraction
 from pathlib import Path
 
 from fishjax.data import images, pictures, saved_model, tables, video
 from fishjax.data.files import WORKDIR_MARK, digest, is_video, replacing
 from fishjax.data.frames import evenly
-from fishjax.data.plates import Plated, with_plates
-from fishjax.inference.blobs import blobs
-from fishjax.inference.loading import AnyModel
+from fishjax.errors import InputError
+from fishjax.inference import footage
+from fishjax.inference.individuals import individuals
+from fishjax.inference.loading import AnyModel, variant
 from fishjax.inference.model import Model
 from fishjax.progress import progress
 from fishjax.stages.each_file import Task, report
@@ -27,24 +26,23 @@ def _outputs(model: AnyModel, workdir: Path, name: str) -> list[Path]:
     return kept + [workdir / "masks" / f"{name}.png"] * masked
 
 
-def _frames(model: AnyModel, path: Path, fps: float) -> Iterator[Plated]:
-    if not is_video(path.name):
-        image = images.decode_image(path.read_bytes(), path)
-        return iter([Plated(0, Fraction(0), image.shape[:2], image, None)])
-    shots = progress(video.shots(path), path.name, video.header(path).frames)
-    head = model.settings.head
-    return with_plates(shots, video.sampler(fps), model.detail, bool(head and head.plates))
-
-
-def _work(model: AnyModel, fps: float, workdir: Path, name: str, path: Path) -> None:
-    rows, tile, *mask = _outputs(model, workdir, name)
+def _work(job: Job, model: AnyModel, name: str, path: Path, _: str) -> None:
+    rows, tile, *mask = _outputs(model, job.workdir, name)
+    model = variant(model, job.config.model.variant, is_video(name))
     threshold, most = model.settings.threshold, -1
-    with replacing(rows) as partial, partial.open("wb") as table:
-        for number, time, size, image, plate in _frames(model, path, fps):
+    total = video.header(path).frames if is_video(name) else 1
+    with (
+        replacing(rows) as partial,
+        partial.open("wb") as table,
+        progress(None, path.name, total) as bar,
+    ):
+        for number, time, size, image, plate in footage.frames(model, path, job.config.video.fps):
             if mask and isinstance(model, Model):
-                probability = model.probability(image)
-                found, outline = blobs(probability, threshold), probability > threshold
-                images.write_image(mask[0], outline)
+                verdict = model.verdict(image)
+                found = individuals(*verdict, threshold, size).detections
+                images.write_image(
+                    mask[0], outline := images.resize(verdict.fish, size) > threshold
+                )
             else:
                 found = model.detect(image, plate)
             if len((sure := found.over(threshold)).scores) > most:
@@ -58,22 +56,11 @@ def _work(model: AnyModel, fps: float, workdir: Path, name: str, path: Path) -> 
             table.write(
                 tables.csv_bytes(tables.detection_rows(name, number, time, found, model.classes))
             )
+            bar.update(number + 1 - bar.n)
     images.write_image(tile, shown)
 
 
-def _removed(source: Path, name: str, root: Path) -> bool:
-    """Whether it came from this `root`, and is there no more. Another may just be unplugged."""
-    return source == (root / name).resolve() and not source.exists()
-
-
-def _gather(task: Task, files: dict[str, Path], root: Path) -> None:
-    """Joins the rows of every file that is done, unless it has since been deleted or renamed."""
-    sources = {receipt["name"]: Path(receipt["source"]) for receipt in task.receipts()}
-    names = [
-        name
-        for name, source in sources.items()
-        if name in files or not _removed(source, name, root)
-    ]
+def _gather(task: Task, names: list[str]) -> None:
     with replacing(task.workdir / "detections.csv") as partial, partial.open("wb") as table:
         rows = (task.outputs(name)[0].read_bytes() for name in names)
         table.writelines(itertools.chain([tables.csv_bytes([tables.DETECTION_COLUMNS])], rows))
@@ -86,9 +73,13 @@ def run(job: Job) -> None:
     assert job.model
     files, model, fps = job.dataset.files(job.split), job.load_model(), job.config.video.fps
     facts = {"--model": saved_model.weights_digest(job.model), "video.fps": fps}
+    facts["model.variant"] = job.config.model.variant
+    variant(model, job.config.model.variant)  # A variant that it lacks is refused now.
+    if (job.workdir / "survey.json").exists():
+        raise InputError(f"{job.workdir} holds a survey. Use another --workdir.")
     with claimed(job, "predict.json", facts | dataclasses.asdict(model.settings)) as workdir:
         outputs = functools.partial(_outputs, model, workdir)
-        task = Task("predict", workdir, outputs, functools.partial(_work, model, fps, workdir))
+        task = Task("predict", workdir, outputs, functools.partial(_work, job, model))
         failed = task.run(files)
-        _gather(task, files, job.dataset.root)
+        _gather(task, list(task.sources(files, job.dataset.root)))
     report(failed, len(files))

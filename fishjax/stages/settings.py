@@ -45,19 +45,23 @@ _RECIPE_RULES: dict[str, _Rule] = {
     "size": (lambda s: len(s) == 2 and 0 < s[0] <= s[1] <= 2, "(least, most), over 0 and up to 2"),
     "bend": _within(0, 0.5),
     "match": _one_of(*MATCHES),
-    "blur": _within(0, 0.1),
+    **dict.fromkeys(("blur", "softness"), _within(0, 0.1)),
+    "compression": _within(0, 255),
     "fish_weight": _within(0.1, 100),
-    **dict.fromkeys(("min_area", "matched", "upright"), _SHARE),
+    **dict.fromkeys(("min_area", "matched", "upright", "huddle"), _SHARE),
 }
 _RULES: dict[str, _Rule] = {
     **{f"stage{n}.{name}": rule for n in (1, 2) for name, rule in _RECIPE_RULES.items()},
     **dict.fromkeys(("train.steps", "train.epochs", "train.pool", "train.log_every"), _COUNT),
     **dict.fromkeys(("stage2.rounds", "stage2.epochs", "stage2.frames", "generate.count"), _COUNT),
     **dict.fromkeys(
-        ("train.learning_rate", "stage2.rate_factor"), (lambda x: 0 < x < math.inf, "over 0")
+        ("train.learning_rate", "student.learning_rate", "stage2.rate_factor"),
+        (lambda x: 0 < x < math.inf, "over 0"),
     ),
     **dict.fromkeys(("generate.height", "generate.width"), _within(32, 4096)),
     **dict.fromkeys(("train.weight_decay", "stage2.settled"), _SHARE),
+    "model.variant": _one_of("auto", "accurate", "fast"),
+    **dict.fromkeys(("student.steps", "survey.export_frames"), _within(0, 10**9)),
     "seed": _within(0, 10**6),
     "stage1.match": _one_of("background", "none"),
     "train.batch_size": _within(1, 65536),

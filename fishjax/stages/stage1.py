@@ -1,33 +1,68 @@
 """Stage 1: learn from synthetic fish pasted into empty habitats."""
 
+import functools
+
+import numpy as np
+
 from fishjax.data.demo import demo_split
-from fishjax.data.frames import evenly
+from fishjax.data.frames import Frame, evenly
+from fishjax.data.images import Mask
+from fishjax.data.plates import widened
 from fishjax.progress import log
 from fishjax.stages.job import Job
 from fishjax.stages.trainer import Trainer, training
 from fishjax.training.pseudo_labels import emptiest_half, pseudo_label
-from fishjax.training.scenes import Scene
+from fishjax.training.scenes import Confidence, Scene
 
 _SUSPECT = 0.1  # In a frame not known to be empty, the loss leaves out pixels likelier to be fish.
+_SCOUTED = 160  # The most frames that the first model looks at.
 
 
-def _scout(trainer: Trainer) -> list[Scene]:
+def _scout(trainer: Trainer, frames: list[Frame]) -> list[Scene]:
     """Finds habitats with a first model that learns on procedural ones."""
-    log.info("No frame is in a folder called `empty`, so a first model will pick habitats.")
+    log.info("No frame is known to be empty, so a first model will pick habitats.")
     job = trainer.job
     drawn = [Scene(frame) for frame in demo_split("train", labelled=False).frames if frame.empty]
     trainer.train("scout", trainer.lesson(drawn, "stage1"), job.config.train.epochs, share=0.3)
-    frames = evenly(trainer.frames, job.config.stage2.frames)
+    frames = evenly(frames, min(job.config.stage2.frames, _SCOUTED))
     return emptiest_half(
         pseudo_label(trainer.model(), frames, job.workdir / "pseudo_labels" / "scout")
     )
 
 
+def _moved(frame: Frame) -> Mask:
+    moved = frame.stirring()
+    assert moved is not None
+    return moved
+
+
+def _suspect(frame: Frame) -> Confidence:
+    return widened(_moved(frame)) * np.uint8(127)
+
+
+def _from_plates(frames: list[Frame]) -> list[Scene]:
+    """A plate shows weed and glitter to be no fish, but is too smooth. So half of the habitats are
+    frames, in which the loss leaves out whatever moves."""
+    return [
+        scene
+        for frame in frames
+        if frame.read_plate
+        for scene in (
+            Scene(Frame(frame.name, frame.read_plate)),
+            Scene(frame, functools.partial(_suspect, frame)),
+        )
+    ]
+
+
 def train(trainer: Trainer) -> None:
-    habitats = [Scene(frame) for frame in trainer.frames if frame.empty] or _scout(trainer)
-    trainer.train(
-        "stage1", trainer.lesson(habitats, "stage1", _SUSPECT), trainer.job.config.train.epochs
-    )
+    habitats = [Scene(frame) for frame in trainer.frames if frame.empty]
+    fixed = [frame for frame in trainer.frames if frame.read_plate and not frame.empty]
+    others = [frame for frame in trainer.frames if not frame.read_plate and not frame.empty]
+    trainer.measure(map(_moved, fixed))
+    if not habitats and 4 * len(others) > len(fixed):
+        habitats = _scout(trainer, others)
+    lesson = trainer.lesson(habitats + _from_plates(fixed), "stage1", _SUSPECT)
+    trainer.train("stage1", lesson, trainer.job.config.train.epochs)
 
 
 def run(job: Job) -> None:

@@ -1,32 +1,45 @@
 """Stage 2: rounds of learning from pseudo-labelled real frames with synthetic fish added."""
 
-from fishjax.data.frames import evenly
+from fishjax.data.frames import Frame, evenly
 from fishjax.progress import log
+from fishjax.stages import distil
 from fishjax.stages.job import Job
 from fishjax.stages.trainer import Trainer, training
-from fishjax.training.pseudo_labels import agreement, pseudo_label
+from fishjax.training.pseudo_labels import agreement, fish_of, pseudo_label
 from fishjax.training.scenes import Scene, human_scene
+
+_SHARE = 0.7  # Of the steps and the pool of stage 1, for each round.
 
 
 def train(trainer: Trainer) -> None:
+    """Rounds for the teacher, and then the student."""
     job, config = trainer.job, trainer.job.config.stage2
     labelled = [human_scene(frame) for frame in trainer.frames if frame.read_mask]
     rest = [frame for frame in trainer.frames if not frame.read_mask]
-    empty = [Scene(frame) for frame in evenly([f for f in rest if f.empty], config.frames)]
+    known = labelled + [Scene(f) for f in evenly([f for f in rest if f.empty], config.frames)]
     unknown = evenly([frame for frame in rest if not frame.empty], config.frames)
 
+    def guess(name: str, frames: list[Frame]) -> list[Scene]:
+        guessed = pseudo_label(trainer.model(), frames, job.workdir / "pseudo_labels" / name)
+        trainer.measure(map(fish_of, evenly(labelled + guessed, config.frames)))
+        return guessed
+
+    # A frozen teacher sees only a pool of views, so more labels would go unused.
+    share = _SHARE if job.frozen and not (config.epochs or job.config.train.steps) else 1
+    taught = evenly(unknown, max(job.budget("pool") // 4, 1)) if share < 1 else unknown
     previous: list[Scene] = []
     for number in range(1, config.rounds + 1):
-        name = f"stage2_round{number}"
-        guessed = pseudo_label(trainer.model(), unknown, job.workdir / "pseudo_labels" / name)
+        guessed = guess(name := f"stage2_round{number}", taught)
         if previous:
             same = agreement(previous, guessed)
             log.info("The new pseudo-labels have an IoU of %.1f with the last.", 100 * same)
             if same >= config.settled:
                 break
-        lesson = trainer.lesson(labelled + empty + guessed, "stage2", config.doubt)
-        trainer.train(name, lesson, config.epochs, config.rate_factor)
+        lesson = trainer.lesson(known + guessed, "stage2", config.doubt)
+        trainer.train(name, lesson, config.epochs, config.rate_factor, share)
         previous = guessed
+    if job.student:
+        distil.train(trainer, known + guess("student", unknown))
 
 
 def run(job: Job) -> None:

@@ -4,36 +4,108 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from fishjax.data import saved_model
 from fishjax.data.datasets import Masks
 from fishjax.data.frames import Frame
+from fishjax.data.images import Mask
 from fishjax.inference.model import Model
 from fishjax.models.variables import Variables
 from fishjax.progress import log
 from fishjax.stages import evaluate, runs
+from fishjax.stages.defaults import default_config
 from fishjax.stages.job import Job
 from fishjax.synth.compositor import Bank
+from fishjax.synth.recipe import Recipe
+from fishjax.training import fitting
 from fishjax.training.scenes import Scene, Views
 from fishjax.training.segmentation import Lesson, train_segmenter
 
+_FEW_VIEWS = 4
+SEGMENTER_UNUSED = "detector.", "features."
 
-@dataclasses.dataclass
+
 class Trainer:
-    """A run in progress. `variables` are those of its latest phase."""
+    """A run in progress.
 
-    job: Job
-    frames: list[Frame]
-    variables: Variables
+    Attributes:
+        variables: the teacher's, after its latest phase.
+        student: those that the student starts from.
+        extras: a trained `student` and its `plates`, which `settings` then names; or nothing.
+        shoal: the latest measure of the footage's fish.
+    """
+
+    def __init__(self, job: Job, frames: list[Frame]) -> None:
+        self.job, self.frames, self.settings = job, frames, job.model_settings
+        self.variables = (
+            saved_model.read_variables(job.model) if job.model else runs.first_variables(job)
+        )
+        self.extras = {
+            k: self.variables.pop(k) for k in ("student", "plates") if k in self.variables
+        }
+        self.student: Variables = {}
+        self.shoal: fitting.Shoal | None = None
+        if job.student:
+            kept = self.settings.student and self.settings.student.encoder == job.student.encoder
+            self.student = self.extras["student"] if kept else runs.first_student(job)
 
     @functools.cached_property
-    def _bank(self) -> Bank:
-        most_pasted = 4 * self.job.budget("steps") * self.job.config.train.batch_size
-        return self.job.bank(min(self.job.budget("fish"), most_pasted))
+    def bank(self) -> Bank:
+        steps = max(self.job.budget("steps"), self.job.student_steps if self.job.student else 0)
+        return self.job.bank(
+            min(self.job.budget("fish"), 4 * steps * self.job.config.train.batch_size)
+        )
+
+    @functools.cached_property
+    def effort(self) -> float:
+        """The share of the default budget that is spent: half, on a few short clips."""
+        plates, config = {frame.read_plate for frame in self.frames}, self.job.config
+        given = (
+            config.train.steps or config.train.epochs or config.train.pool or config.student.steps
+        )
+        return 0.5 if None not in plates and len(plates) <= _FEW_VIEWS and not given else 1
 
     def model(self) -> Model:
-        return Model(self.job.model_settings, self.variables)
+        return Model(self.settings, self.variables | self.extras)
+
+    def forget_student(self) -> None:
+        """For when the teacher has learned what the student has not."""
+        self.extras, self.settings = {}, dataclasses.replace(self.settings, student=None)
+
+    @functools.cached_property
+    def _quality(self) -> dict[str, Any]:
+        quality = fitting.picture_quality(self.frames)
+        log.info(
+            "The footage has a softness of %(softness)g and a compression of %(compression)g.",
+            quality,
+        )
+        return quality
+
+    def measure(self, masks: Iterable[Mask]) -> None:
+        """Notes the sizes and numbers of the fish in some rough masks."""
+        if self.job.config.train.adapt and (shoal := fitting.shoal(masks)):
+            self.shoal = shoal
+            log.info("Fish are %.2f to %.2f of the picture long.", shoal.short, shoal.long)
+
+    def recipe(self, stage: str) -> Recipe:
+        """That of the config. What it leaves at the default is fitted to the footage."""
+        given, usual = self.job.recipe(stage), default_config()[stage]
+        if not self.job.config.train.adapt:
+            return given
+        fitted = dict(self._quality)
+        if self.shoal:
+            fitted |= {"size": self.shoal.size(), "counts": self.shoal.counts(given.counts)}
+        free = {
+            name: value for name, value in fitted.items() if getattr(given, name) == usual[name]
+        }
+        return dataclasses.replace(given, **free)
+
+    def save(self) -> None:
+        folder = self.job.workdir / "model"
+        saved_model.save_model(folder, self.settings, self.variables | self.extras)
+        log.info("The model is in %s", folder)
 
     def lesson(self, scenes: list[Scene], stage: str | None = None, doubt: float = 0.5) -> Lesson:
         """The scenes as they are, or with fish pasted as the config's `stage` section says."""
@@ -46,7 +118,7 @@ class Trainer:
         weighted = dataclasses.replace(plain, fish_weight=config[stage].fish_weight)
         if not config[stage].get("paste", True):
             return weighted
-        return dataclasses.replace(weighted, recipe=self.job.recipe(stage), bank=self._bank)
+        return dataclasses.replace(weighted, recipe=self.recipe(stage), bank=self.bank)
 
     def train(
         self,
@@ -58,6 +130,7 @@ class Trainer:
     ) -> None:
         """Runs, or resumes, the phase called `name`, on a `share` of the usual steps and pool."""
         job, train = self.job, self.job.config.train
+        share *= self.effort
         steps = math.ceil(share * job.steps(len(lesson.scenes), epochs, job.budget("steps")))
         rate = train.learning_rate or (3e-3 if job.frozen else 1e-3)
         log.info("%s: %d steps on %d frames", name, steps, len(lesson.scenes))
@@ -66,6 +139,7 @@ class Trainer:
         self.variables = train_segmenter(
             job.model_settings.segmenter, self.variables, lesson, phase, pool, job.workdir
         )
+        self.forget_student()
 
 
 @contextlib.contextmanager
@@ -74,16 +148,14 @@ def training(job: Job, masks: Masks = "none") -> Iterator[Trainer]:
 
     `masks` says which training masks may be opened. Validation masks are used only for the score.
     """
-    train = job.dataset.open("train", masks)
+    train = job.with_empty(job.dataset.open("train", masks, job.config.stage2.frames))
     val = job.dataset.open("val", "all_or_none") if "val" in job.dataset.splits() else None
-    first = saved_model.read_variables(job.model) if job.model else runs.first_variables(job)
-    trainer = Trainer(job, train.frames, first)
-    with runs.recorded(job, train.digest, unused=("detector.", "features.")) as workdir:
+    trainer = Trainer(job, train.frames)
+    with runs.recorded(job, train.digest, SEGMENTER_UNUSED) as workdir:
         yield trainer
-        saved_model.save_model(workdir / "model", job.model_settings, trainer.variables)
-        log.info("The model is in %s", workdir / "model")
+        trainer.save()
         if val and val.labelled:
-            evaluate.score(trainer.model(), val.frames, "val", workdir)
+            evaluate.score(trainer.model(), val.frames, "val", workdir, job.config.model.variant)
         else:
             log.info("There are no validation masks, so there are no scores.")
             evaluate.show(trainer.model(), (val or train).frames, workdir)

@@ -15,6 +15,8 @@ from fishjax.stages.job import Job
 _OUTPUTS = (
     *("model", "masks", "images", "labels", "enhanced"),
     *("annotations.json", "data.yaml", "metrics.json", "detections.csv", "species.csv"),
+    *("counts.csv", "maxn.csv", "individuals.csv", "tracks.csv", "comparison.csv"),
+    *("report.html", "exports", "overlays"),
 )
 
 
@@ -45,11 +47,12 @@ def claimed(
         ) from None
     with lock:
         if record:
-            _remember(workdir / record, json.loads(json.dumps(facts)))
+            remember(workdir / record, facts or {})
         yield workdir
 
 
-def _remember(path: Path, facts: dict[str, Any]) -> None:
+def remember(path: Path, facts: dict[str, Any]) -> None:
+    facts = json.loads(json.dumps(facts))
     if not path.exists():
         write_json(path, facts)
         return

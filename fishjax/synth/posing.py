@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt8
 
 from fishjax import ops
 from fishjax.synth.draws import Draw, log_uniform, sometimes
@@ -32,12 +32,21 @@ def _bend(draw: Draw, extent: Float[Array, "2"], amount: float) -> ops.Spline:
 
 
 def _place(
-    key: PRNGKeyArray, look: Callable[[Array], Array], reach: Array, frame: Int[Array, "2"]
+    key: PRNGKeyArray,
+    look: Callable[[Array], Array],
+    reach: Array,
+    frame: Int[Array, "2"],
+    beside: Int[Array, "2"],
 ) -> Int[Array, "2"]:
-    """The fish's centre: anywhere that leaves half of it in view, or else mid-frame."""
+    """The fish's centre: anywhere that leaves half of it in view, or else mid-frame.
+
+    Unless `beside` is negative, places near that point are tried first.
+    """
     offsets = (ops.pixel_grid(_PROBES, _PROBES).reshape(-1, 2) / (_PROBES - 1) * 2 - 1) * reach
     solid = look(offsets) > OPAQUE
     centres = jax.random.randint(key, (_PLACES, 2), 0, frame).at[-1].set(frame // 2)
+    near = beside + ((centres / frame - 0.5) * reach * jnp.array([1.4, 0.8])).astype(int)
+    centres = jnp.where((beside >= 0) & (jnp.arange(_PLACES) < 4)[:, None], near, centres)
     points = centres[:, None] + offsets
     in_view = jnp.sum(solid & jnp.all((points >= 0) & (points <= frame - 1), -1), 1)
     return centres[jnp.argmax((in_view >= 0.53 * solid.sum()).at[-1].set(True))]
@@ -49,11 +58,14 @@ def pose(
     fish: UInt8[Array, "s s 4"],
     recipe: Recipe,
     size: tuple[int, int],
+    span: ArrayLike = 0,
+    beside: Array | tuple[int, int] = (-1, -1),
 ) -> tuple[Float[Array, "wh ww 4"], Int[Array, "2"]]:
     """Puts a fish in a frame of `size` (height, width), sampling it once.
 
     Returns a window of the frame around the fish, with premultiplied alpha, and the (x, y) of the
-    window's corner. The window's shape depends on the recipe alone.
+    window's corner. The window's shape depends on the recipe alone. `span` is the longer side of
+    the footage in these pixels, and `beside` an (x, y) to stay near.
     """
     box = ops.mask_box(fish[..., 3] > 255 * OPAQUE)
     extent = jnp.maximum(box[2:], 1)
@@ -69,7 +81,8 @@ def pose(
     low_pass = 0.5 * jnp.sqrt(jnp.maximum(scale**-2 - 1, 0))
     defocus = recipe.blur * length * draw(0, 1) ** 2
     motion = recipe.blur * length * sometimes(draw, 0.25, 0, 2) * jnp.array([1, 0.2])
-    rgba = ops.gaussian_blur(rgba, jnp.sqrt(low_pass**2 + defocus**2 + motion**2))
+    soft = recipe.softness * span / scale * draw(0.6, 1.2) if recipe.softness else 0
+    rgba = ops.gaussian_blur(rgba, jnp.sqrt(low_pass**2 + defocus**2 + motion**2 + soft**2))
 
     def source(offsets: Array) -> Array:
         """The point of the fish's picture that shows at each offset from its centre."""
@@ -82,7 +95,7 @@ def pose(
         return ops.sample_bilinear(rgba[..., 3], source(offsets))
 
     frame = jnp.array(size[::-1])
-    centre = _place(key, look, _reach(recipe) * length * scale, frame)
+    centre = _place(key, look, _reach(recipe) * length * scale, frame, jnp.asarray(beside))
     side = math.ceil(2 * _reach(recipe) * recipe.size[1] * max(size)) + 8
     height, width = min(side, size[0]), min(side, size[1])
     corner = jnp.clip(centre - side // 2, 0, frame - jnp.array([width, height]))

@@ -22,6 +22,9 @@ class Recipe:
         lighting: whether the fish first takes the colour and the haze of the water around it.
         upright: the share of fish that swim roughly level. The others take any angle.
         blur: the largest defocus, as a sigma over the fish's length. Motion blur is twice that.
+        softness: the footage's own blur, which every fish gets, as a sigma over its longer side.
+        compression: the largest step, in levels of 255, to which a fish's cosines are rounded.
+        huddle: the share of fish that are put beside or over one that is already there.
     """
 
     counts: tuple[float, ...] = (0, 1 / 3, 1 / 3, 1 / 3)
@@ -34,3 +37,6 @@ class Recipe:
     lighting: bool = False
     upright: float = 0.0
     blur: float = 0.0
+    softness: float = 0.0
+    compression: float = 0.0
+    huddle: float = 0.0

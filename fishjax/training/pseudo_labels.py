@@ -4,17 +4,52 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from fishjax.data import images
 from fishjax.data.frames import Frame
+from fishjax.data.plates import widened
 from fishjax.inference.model import Model
 from fishjax.progress import progress
 from fishjax.training.scenes import Confidence, Scene
 
+_FAINT = 0.1  # The probability over which pixels make a blob.
+_MOVING = 0.1  # The share of a blob that must move.
+_EVIDENCE = 2.5  # What motion adds to a logit.
+_EVEN, _SURE = 60, 230  # Of 255: a pixel that may well be fin, and one that is surely fish.
+_RIM = 0.012  # Of the picture's longer side.
+
 
 def _read(path: Path) -> Confidence:
-    return images.decode_image(path.read_bytes(), path)[..., 0]
+    with images.opened(path.read_bytes(), path) as picture:
+        return np.asarray(picture)
+
+
+def _trimmed(confidence: Confidence) -> Confidence:
+    """Clears the faint halo of a sure fish. Left out of the loss, it would become fish."""
+    away = cv2.distanceTransform((confidence < _SURE).astype(np.uint8), cv2.DIST_L2, 3)
+    return confidence * ((confidence > _EVEN) | (away > _RIM * max(confidence.shape)))
+
+
+def _with_motion(confidence: Confidence, moved: images.Mask) -> Confidence:
+    """Adds what a fixed camera shows.
+
+    What has come into the view is likelier to be fish, and is never sure not to be. A blob that is
+    in the plate too, such as coral, a bait arm or a clock, is no fish.
+    """
+    near, moved = (
+        images.resize(m * np.float32(1), confidence.shape) for m in (widened(moved), moved)
+    )
+    odds = (confidence + 0.25) / (255.25 - confidence) * np.exp(_EVIDENCE * moved)
+    fish = odds / (1 + odds)
+    ids = cv2.connectedComponents((fish > _FAINT).view(np.uint8))[1].astype(int)
+    stirred, whole = (np.bincount(ids.ravel(), x.ravel()) for x in (fish * moved, fish))
+    sure = _trimmed(np.round(255 * fish * (stirred > _MOVING * whole)[ids]).astype(np.uint8))
+    apart = cv2.distanceTransform((sure < 128).view(np.uint8), cv2.DIST_L2, 3) > 2 * _RIM * max(
+        sure.shape
+    )
+    return np.maximum(sure, ((moved > 0.5) | ((near > 0.5) & apart)) * np.uint8(_EVEN))
 
 
 def pseudo_label(model: Model, frames: Sequence[Frame], folder: Path) -> list[Scene]:
@@ -25,14 +60,18 @@ def pseudo_label(model: Model, frames: Sequence[Frame], folder: Path) -> list[Sc
     scenes, threshold = [], model.settings.threshold
     for frame in progress(frames, f"{folder.name} pseudo-labels", len(frames)):
         if not (path := folder / f"{frame.name}.png").exists():
-            fish = model.probability(images.shrink(frame.image(model.detail), model.detail))
-            confidence = fish * (1 - threshold) / (fish * (1 - threshold) + (1 - fish) * threshold)
-            images.write_image(path, np.round(confidence * 255).astype(np.uint8))
+            image = images.shrink(frame.image(model.detail), model.detail)
+            fish = model.probability(image, frame.plate())
+            fish = fish * (1 - threshold) / (fish * (1 - threshold) + (1 - fish) * threshold)
+            confidence, moved = np.round(fish * 255).astype(np.uint8), frame.stirring()
+            images.write_image(
+                path, _trimmed(confidence) if moved is None else _with_motion(confidence, moved)
+            )
         scenes.append(Scene(frame, functools.partial(_read, path)))
     return scenes
 
 
-def _fish(scene: Scene) -> images.Mask:
+def fish_of(scene: Scene) -> images.Mask:
     assert scene.confidence
     return scene.confidence() > 127
 
@@ -40,7 +79,7 @@ def _fish(scene: Scene) -> images.Mask:
 def agreement(old: Sequence[Scene], new: Sequence[Scene]) -> float:
     """The pooled IoU of two rounds of pseudo-labels: a label-free sign that they have settled."""
     both = either = 0
-    for before, after in zip(map(_fish, old), map(_fish, new), strict=True):
+    for before, after in zip(map(fish_of, old), map(fish_of, new), strict=True):
         both += int(np.count_nonzero(before & after))
         either += int(np.count_nonzero(before | after))
     return both / either if either else 1.0
@@ -53,5 +92,5 @@ def emptiest_half(scenes: Sequence[Scene]) -> list[Scene]:
         assert scene.confidence
         return np.minimum(scene.confidence(), 127)
 
-    chosen = sorted(scenes, key=lambda scene: float(_fish(scene).mean()))[: -(-len(scenes) // 2)]
+    chosen = sorted(scenes, key=lambda scene: float(fish_of(scene).mean()))[: -(-len(scenes) // 2)]
     return [Scene(scene.frame, functools.partial(doubtful, scene)) for scene in chosen]

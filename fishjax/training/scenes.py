@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from fishjax.data.frames import Frame
-from fishjax.data.images import Rgb, resize
+from fishjax.data.images import resize
 from fishjax.training.loop import Batch
 
 Confidence = UInt8[np.ndarray, "h w"]  # The probability of fish, from 0 to 255, at any size.
@@ -39,7 +39,7 @@ class Views:
     zoom: float
 
 
-def _view(rng: np.random.Generator, scene: Scene, views: Views) -> tuple[Rgb, Confidence]:
+def _view(rng: np.random.Generator, scene: Scene, views: Views) -> Batch:
     zoom = views.zoom ** rng.uniform(0.2, 1) if rng.random() < 0.5 else 1
     image = scene.frame.image(round(max(views.size) * zoom))
     whole, size = np.array(image.shape[:2]), np.array(views.size)
@@ -56,7 +56,8 @@ def _view(rng: np.random.Generator, scene: Scene, views: Views) -> tuple[Rgb, Co
     window = slice(corner[0], corner[0] + span[0]), slice(corner[1], corner[1] + span[1])
     mirror = rng.choice([1, -1])
     image, confidence = (resize(x[window], views.size)[:, ::mirror] for x in (image, confidence))
-    return image, confidence
+    longest = np.float32(whole.max() * size[0] / span[0])
+    return {"frame": image, "confidence": confidence, "span": longest}
 
 
 @functools.lru_cache(maxsize=4)
@@ -69,9 +70,15 @@ def shuffled(seed: int, count: int, examples: range) -> list[int]:
     return [int(_order(seed, n // count, count)[n % count]) for n in examples]
 
 
+def stacked(examples: Sequence[Batch]) -> Batch:
+    return {name: np.stack([example[name] for example in examples]) for name in examples[0]}
+
+
 def scene_batch(scenes: Sequence[Scene], views: Views, seed: int, examples: range) -> Batch:
-    """The `frame` and `confidence` of some numbered examples from an endless stream."""
+    """Some numbered examples from an endless stream: `frame`, `confidence` and `span`.
+
+    The span is the longer side of the whole frame, in pixels of the view.
+    """
     chosen = zip(examples, shuffled(seed, len(scenes), examples), strict=True)
     made = [_view(np.random.default_rng([seed, 1, n]), scenes[i], views) for n, i in chosen]
-    frames, confidences = zip(*made, strict=True)
-    return {"frame": np.stack(frames), "confidence": np.stack(confidences)}
+    return stacked(made)

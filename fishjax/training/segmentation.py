@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from fishjax import ops
 from fishjax.data.images import Rgb
 from fishjax.data.pictures import SHEET, contact_sheet, outlined
-from fishjax.models.layers import Training
+from fishjax.models.layers import Training, resize
 from fishjax.models.segmenter import Segmenter
 from fishjax.models.variables import Variables, with_encoder
 from fishjax.progress import progress
@@ -24,6 +24,7 @@ from fishjax.training import loop, parallel
 from fishjax.training.loop import Batch
 from fishjax.training.scenes import Scene, Views, scene_batch, shuffled
 
+_NEAR = 8  # Pixels beside a fish that weigh as much as it does.
 IGNORED = -1  # The label of a pixel that the loss leaves out.
 
 
@@ -36,7 +37,7 @@ class Lesson:
         views: how they are cropped.
         recipe: how fish from `bank` are pasted on them, or None to paste nothing.
         doubt: a pixel whose confidence is over this, but not over 0.5, is left out of the loss.
-        fish_weight: how much more a fish pixel counts in the cross-entropy than another.
+        fish_weight: how much more a pixel on or beside a fish counts in the cross-entropy.
     """
 
     scenes: Sequence[Scene]
@@ -52,9 +53,11 @@ def segmentation_loss(
     labels: Int[Array, "b h w"],
     train: Training,
     fish_weight: float = 1.0,
+    fin_weight: float = 1.0,
 ) -> Float[Array, ""]:
     """Cross-entropy plus Dice, pooled like the score over the pixels of the whole batch.
 
+    `fin_weight` is that of a fish pixel with no other near it, such as the tip of a fin.
     The Dice is not optax's, because its sums have to run over all devices.
     """
     weight, fish = (
@@ -62,10 +65,21 @@ def segmentation_loss(
         (labels == 1).astype(jnp.float32),
     )
     entropy, found = optax.sigmoid_binary_cross_entropy(logits, fish), jax.nn.sigmoid(logits)
-    entropy *= 1 + (fish_weight - 1) * fish
+    if fish_weight != 1 or fin_weight != 1:
+        coarse = tuple(max(side // _NEAR, 1) for side in fish.shape[1:])
+        near = resize(resize(fish[..., None], coarse), fish.shape[1:])[..., 0]
+        # On both sides of an edge, or outlines would swell.
+        entropy *= 1 + (fish_weight - 1) * jnp.maximum(jnp.minimum(5 * near, 1), fish)
+        entropy *= 1 + (fin_weight - 1) * fish * (1 - near)
     sums = jnp.stack([jnp.sum(weight * x) for x in (1, entropy, found * fish, found + fish)])
     pixels, entropy, overlap, mass = train.total(sums)
     return entropy / jnp.maximum(pixels, 1) + 1 - (2 * overlap + 1) / (mass + 1)
+
+
+def pixel_labels(
+    fish: Bool[Array, "b h w"], confidence: Float[Array, "b h w"], doubt: float
+) -> Int[Array, "b h w"]:
+    return jnp.where(fish, 1, jnp.where(confidence > doubt, IGNORED, 0)).astype(jnp.int8)
 
 
 def _examples(lesson: Lesson, keys: PRNGKeyArray, batch: Batch, bank: Array) -> Batch:
@@ -73,9 +87,10 @@ def _examples(lesson: Lesson, keys: PRNGKeyArray, batch: Batch, bank: Array) -> 
     image, confidence = batch["frame"], ops.to_float(batch["confidence"])
     fish = confidence > 0.5
     if lesson.recipe:
-        image, fish, *_ = composite_batch(keys, image, confidence, bank, lesson.recipe)
-    labels = jnp.where(fish, 1, jnp.where(confidence > lesson.doubt, IGNORED, 0))
-    return {"image": image, "labels": labels.astype(jnp.int8)}
+        image, fish, *_ = composite_batch(
+            keys, image, confidence, bank, lesson.recipe, batch["span"]
+        )
+    return {"image": image, "labels": pixel_labels(fish, confidence, lesson.doubt)}
 
 
 def _loss(
@@ -97,7 +112,7 @@ def _loss(
     return loss, (dict(statistics), outputs)
 
 
-def _draw(outputs: Batch) -> Rgb:
+def draw(outputs: Batch) -> Rgb:
     shown = zip(*(outputs[name][:SHEET] for name in ("image", "found", "label")), strict=True)
     return contact_sheet([outlined(*example) for example in shown])
 
@@ -163,13 +178,13 @@ def train_segmenter(
             return scene_batch(lesson.scenes, lesson.views, phase.seed, phase.examples(step))
 
         return loop.train(
-            loop.Objective(loss, _draw, lesson.bank), lambda: source, variables, phase, workdir
+            loop.Objective(loss, draw, lesson.bank), lambda: source, variables, phase, workdir
         )
 
     params = dict(variables["params"])
     encoder, size = params.pop("encoder"), min(pool, phase.steps * phase.batch_size)
     cached = functools.partial(_pool_source, network, encoder, lesson, phase, size)
     trained = loop.train(
-        loop.Objective(loss, _draw), cached, variables | {"params": params}, phase, workdir
+        loop.Objective(loss, draw), cached, variables | {"params": params}, phase, workdir
     )
     return with_encoder(trained, encoder)

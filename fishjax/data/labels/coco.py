@@ -9,7 +9,7 @@ from pycocotools import mask as rle
 
 from fishjax.data.files import find_files
 from fishjax.data.labels import sheets
-from fishjax.data.labels.sheets import Box, Labels, Notes, Sheet
+from fishjax.data.labels.sheets import Box, Labels, Notes, Outline, Sheet
 from fishjax.errors import InputError
 
 _OTHER_TASKS = ("captions_", "person_keypoints_")  # The official set has these beside instances_.
@@ -38,12 +38,12 @@ def _extent(annotation: dict[str, Any]) -> Any:
     return *points.min(0), *np.ptp(points, axis=0)
 
 
-def _boxes(coco: dict[str, Any], path: Path) -> dict[str, list[Box]]:
+def _boxes(coco: dict[str, Any], path: Path) -> dict[str, list[tuple[Box, Outline]]]:
     """By picture id."""
     names = {
         str(category["id"]): str(category["name"] or "").strip() for category in coco["categories"]
     }
-    boxes: dict[str, list[Box]] = {}
+    boxes: dict[str, list[tuple[Box, Outline]]] = {}
     for place, annotation in enumerate(coco["annotations"]):
         where = f"{path}, annotations[{place}]"
         if not names.get(category := str(annotation.get("category_id"))):
@@ -56,7 +56,9 @@ def _boxes(coco: dict[str, Any], path: Path) -> dict[str, list[Box]]:
         corner = min(x, x + width), min(y, y + height)  # A box dragged upwards is negative.
         crowd = annotation.get("iscrowd") in (1, "1")
         box = Box(names[category], *corner, abs(width), abs(height), crowd)
-        boxes.setdefault(str(annotation.get("image_id")), []).append(box)
+        boxes.setdefault(str(annotation.get("image_id")), []).append(
+            (box, annotation.get("segmentation"))
+        )
     return boxes
 
 
@@ -72,7 +74,10 @@ def _sheets(
                 sheets.number(image.get(k) or 0, k, str(path)) for k in ("height", "width")
             )
             size = (height, width) if height and width else None
-            found.append(Sheet(*picture, path, boxes.pop(str(image["id"]), []), size))
+            own = boxes.pop(str(image["id"]), [])
+            found.append(
+                Sheet(*picture, path, [b for b, _ in own], size, None, [o for _, o in own])
+            )
     notes["pictures left out: listed but missing"] += len(coco["images"]) - len(found)
     notes["boxes left out: no picture"] += sum(map(len, boxes.values()))
     return found

@@ -17,6 +17,7 @@ from fishjax.ops.boxes import clip_boxes
 MAX_LABEL_BYTES = 1 << 30
 MAX_BOXES = 2000
 Notes = collections.Counter[str]  # How many times each thing was mended or left out.
+Outline = list[list[float]] | dict[str, Any] | None  # Polygons of x y pairs, or COCO's run lengths.
 
 
 class Box(NamedTuple):
@@ -37,6 +38,7 @@ class Sheet(NamedTuple):
     boxes: list[Box]
     size: tuple[float, float] | None = None  # The (height, width) that the label file assumes.
     frame: int | None = None
+    outlines: list[Outline] | None = None  # One for each box.
 
 
 RELATIVE = 1.0, 1.0  # The `size` of boxes that are given as shares of their picture.

@@ -7,7 +7,7 @@ import yaml
 
 from fishjax.data.files import find_files
 from fishjax.data.labels import sheets
-from fishjax.data.labels.sheets import Box, Labels, Notes, Sheet
+from fishjax.data.labels.sheets import Box, Labels, Notes, Outline, Sheet
 from fishjax.data.layouts import SPLIT_FOLDERS
 from fishjax.errors import InputError
 
@@ -61,7 +61,7 @@ def _stated_splits(root: Path, said: dict[str, Any], notes: Notes) -> dict[Path,
     return splits
 
 
-def _box(line: str, names: dict[str, str], where: str) -> Box:
+def _box(line: str, names: dict[str, str], where: str) -> tuple[Box, Outline]:
     label, *values = (sheets.number(word, "each value", where) for word in line.split())
     if f"{label:g}" not in names:
         raise InputError(f"{where}: class {label:g} is not among the {len(names)} names.")
@@ -71,9 +71,11 @@ def _box(line: str, names: dict[str, str], where: str) -> Box:
         raise InputError(f"{where}: these look like pixels. YOLO coordinates run from 0 to 1.")
     if len(values) < 6:  # A fifth is a model's score.
         x, y, width, height = values[:4]
-        return Box(names[f"{label:g}"], x - width / 2, y - height / 2, width, height)
+        return Box(names[f"{label:g}"], x - width / 2, y - height / 2, width, height), None
     xs, ys = values[::2], values[1::2]
-    return Box(names[f"{label:g}"], min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
+    return Box(names[f"{label:g}"], min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)), [
+        values
+    ]
 
 
 def _label_names(name: str) -> list[str]:
@@ -94,9 +96,19 @@ def read(root: Path) -> Labels:
             notes["pictures left out: in no split"] += bool(source)
             continue
         lines = enumerate(sheets.read_lines(source) if source else [], 1)
-        boxes = [_box(line, names, f"{source}, line {n}") for n, line in lines if line.strip()]
+        own = [_box(line, names, f"{source}, line {n}") for n, line in lines if line.strip()]
         notes["pictures with no label file, taken to be empty"] += source is None
-        found.append(Sheet(name, path, source or described, boxes, sheets.RELATIVE))
+        found.append(
+            Sheet(
+                name,
+                path,
+                source or described,
+                [b for b, _ in own],
+                sheets.RELATIVE,
+                None,
+                [o for _, o in own],
+            )
+        )
         splits.append(stated.get(path) or sheets.named_split(name.rpartition("/")[0]))
         used.add(source)
     if not any(used):

@@ -1,0 +1,57 @@
+"""Masks from the outlines in label files."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as rle
+
+from fishjax.data.files import digest
+from fishjax.data.frames import Frame, Split
+from fishjax.data.images import encode_image
+from fishjax.data.labels.sheets import RELATIVE, Sheet
+from fishjax.errors import InputError
+
+
+def _coded(outline: Any, sheet: Sheet, size: tuple[int, int]) -> list[dict[str, Any]]:
+    if isinstance(outline, dict):
+        if tuple(outline["size"]) != size:
+            raise ValueError("its size is not the picture's")
+        return [outline if isinstance(outline["counts"], str) else rle.frPyObjects(outline, *size)]
+    scale = size[::-1] if sheet.size == RELATIVE else 1
+    limit = 3 * max(size)  # Time and memory grow with an edge's length, inside the picture or not.
+    polygons = [
+        np.clip(np.reshape(p, (-1, 2)) * scale, -limit, limit) for p in outline if len(p) > 4
+    ]
+    return rle.frPyObjects([p.ravel().tolist() for p in polygons], *size) if polygons else []
+
+
+def _mask(parts: list[dict[str, Any]], size: tuple[int, int]) -> bytes:
+    mask = rle.decode(rle.merge(parts)) > 0 if parts else np.zeros(size, bool)
+    return encode_image(np.ascontiguousarray(mask), ".png")
+
+
+def _masked(frame: Frame, sheet: Sheet) -> Frame:
+    if sheet.size not in (None, RELATIVE, frame.size):
+        raise InputError(f"{sheet.source} outlines {sheet.path} as it is stored, not upright.")
+    outlines = sheet.outlines or [None] * len(sheet.boxes)
+    if not all(outlines):
+        raise InputError(
+            f"{sheet.source} gives a fish of {sheet.name} a box, but no outline. A segmenter "
+            "needs outlines; boxes are for --config=detector."
+        )
+    try:
+        parts = [part for outline in outlines for part in _coded(outline, sheet, frame.size)]
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{sheet.source}: an outline of {sheet.name} is faulty: {error}"
+        ) from error
+    return dataclasses.replace(frame, read_mask=functools.partial(_mask, parts, frame.size))
+
+
+def with_masks(split: Split, sheets: list[Sheet]) -> Split:
+    """Every outline, of whatever class, is fish."""
+    by_name = {sheet.name: sheet for sheet in sheets}
+    frames = [_masked(frame, by_name[frame.name]) for frame in split.frames]
+    return Split(frames, digest(split.digest, repr([sheet.outlines for sheet in sheets])))

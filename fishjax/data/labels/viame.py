@@ -1,0 +1,108 @@
+"""VIAME CSV, as DIVE saves it: one file for a video, or for a folder of pictures."""
+
+import collections
+import csv
+import math
+import re
+from pathlib import Path
+
+from fishjax.data import video
+from fishjax.data.files import VIDEO_SUFFIXES, find_files
+from fishjax.data.frames import evenly
+from fishjax.data.labels import sheets
+from fishjax.data.labels.sheets import Box, Labels, Notes, Outline, Sheet
+from fishjax.errors import InputError
+
+_MOST_FRAMES = 2000  # Of one video. They are held in memory, and neighbours are much alike.
+Marked = dict[tuple[str, int], list[tuple[Box, Outline]]]  # By identifier and frame.
+
+
+def _row(cells: list[str], where: str) -> tuple[Box, Outline]:
+    left, top, right, bottom = (sheets.number(cell, "a corner", where) for cell in cells[3:7])
+    pairs = [cell for cell in cells[9:] if cell and not cell.startswith("(")]
+    scores = [sheets.number(cell, "a species' score", where) for cell in pairs[1::2]]
+    label = re.sub(r"^'(?=[=+\-@])", "", pairs[2 * scores.index(max(scores))]) if scores else None
+    polygons = [
+        [sheets.number(word, "a polygon's point", where) for word in cell.split()[1:]]
+        for cell in cells[9:]
+        if cell.startswith("(poly)")
+    ]
+    return Box(label, left, top, right - left, bottom - top), polygons or None
+
+
+def _table(path: Path) -> tuple[Marked, float]:
+    """Its rows, and its annotation rate or 0. Any other CSV file has no rows."""
+    lines, fps = sheets.read_lines(path), 0.0
+    marked: Marked = collections.defaultdict(list)
+    delimiter = max(",;\t", key=(lines or [""])[-1].count)
+    for number, row in enumerate(csv.reader(lines, delimiter=delimiter), 1):
+        cells, where = [cell.strip() for cell in row], f"{path}, line {number}"
+        if cells and cells[0].startswith("#"):
+            rate = re.search(r"fps:\s*(\d+\.?\d*)", " ".join(cells))
+            fps = float(rate[1]) if rate else fps
+        elif any(cells):
+            if len(cells) < 9 or not cells[0].isdigit():
+                if not marked and not fps:
+                    break
+                raise InputError(f"{where}: a VIAME row has a track's number and 8 more cells.")
+            frame = int(sheets.number(cells[2], "the frame", where))
+            marked[cells[1], frame].append(_row(cells, where))
+    return marked, fps
+
+
+def _sheet(
+    name: str, path: Path, source: Path, rows: list[tuple[Box, Outline]], frame: int | None = None
+) -> Sheet:
+    return Sheet(name, path, source, [box for box, _ in rows], None, frame, [o for _, o in rows])
+
+
+def _video_sheets(name: str, path: Path, source: Path, marked: Marked, fps: float) -> list[Sheet]:
+    """VIAME counts frames at its own rate, so the video is read to find the source's numbers."""
+    by_frame: dict[int, list[tuple[Box, Outline]]] = collections.defaultdict(list)
+    for (_, frame), rows in marked.items():
+        by_frame[frame] += rows
+    numbers = {frame: frame for frame in by_frame}
+    if 0 < fps < 0.999 * video.header(path).rate:
+        shots = filter(video.sampler(fps), video.shots(path))
+        numbers = {math.floor(shot.time * fps + 1e-9): shot.number for shot in shots}
+    if lost := by_frame.keys() - numbers.keys():
+        raise InputError(f"{source} labels frame {min(lost)}, which is past the end of {path}.")
+    return [
+        _sheet(f"{name}/{numbers[frame]:06}", path, source, by_frame[frame], numbers[frame])
+        for frame in evenly(sorted(by_frame), _MOST_FRAMES)
+    ]
+
+
+def read(root: Path) -> Labels:
+    """Only frames with a row are used: a frame with none may never have been looked at."""
+    stills, videos = (
+        sheets.Pictures(found) for found in (find_files(root), find_files(root, VIDEO_SUFFIXES))
+    )
+    found: dict[str, Sheet] = {}
+    notes = Notes()
+    for name, source in find_files(root, (".csv",)).items():
+        (marked, fps), listed = _table(source), []
+        if marked and (filmed := videos.find(name[:-4], source, None)):
+            listed = _video_sheets(*filmed, source, marked, fps)
+        else:
+            for (stated, _), rows in marked.items():
+                if picture := stills.find(
+                    name[: name.rfind("/") + 1] + stated.removeprefix("'"), source, None
+                ):
+                    listed.append(_sheet(*picture, source, rows))
+                else:
+                    notes["boxes left out: no picture, and no video named as the CSV is"] += len(
+                        rows
+                    )
+        for sheet in listed:
+            if found.setdefault(sheet.name, sheet) is not sheet:
+                raise InputError(
+                    f"{found[sheet.name].source} and {source} both label {sheet.path}."
+                )
+    if not found:
+        raise InputError(f"{root} has no VIAME CSV whose video or pictures are in that folder too.")
+    splits = [
+        sheets.named_split(sheet.path.parent.relative_to(root).as_posix())
+        for sheet in found.values()
+    ]
+    return Labels(sheets.grouped(list(found.values()), splits), notes)

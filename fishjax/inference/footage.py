@@ -1,0 +1,59 @@
+"""The frames of a picture or a video as a model wants them, decoded while the model works."""
+
+import queue
+import threading
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fishjax.data import images, video
+from fishjax.data.files import is_video
+from fishjax.data.plates import Plated, with_plates
+from fishjax.inference.loading import AnyModel
+
+T = TypeVar("T")
+_AHEAD = 128  # Frames.
+
+
+def _ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, and then the same error if any, made on another thread."""
+    made: queue.Queue[tuple[Any, Exception | None]] = queue.Queue(_AHEAD)
+    stop = threading.Event()
+
+    def make() -> None:
+        try:
+            while not stop.is_set():
+                made.put((next(items), None))
+        except Exception as error:
+            made.put((None, error))
+
+    threading.Thread(target=make, daemon=True).start()
+    try:
+        while not (entry := made.get())[1]:
+            yield entry[0]
+        if not isinstance(entry[1], StopIteration):
+            raise entry[1]
+    finally:
+        stop.set()
+        while not made.empty():
+            made.get()
+
+
+def frames(
+    model: AnyModel, path: Path, fps: float, longest: int = 0, after: int = -1
+) -> Iterator[Plated]:
+    """Video comes shrunk to what the model can use, or to `longest` if that is more.
+
+    Frames numbered up to `after` are passed over.
+    """
+    if not is_video(path.name):
+        image = images.decode_image(path.read_bytes(), path)
+        return iter([Plated(0, Fraction(0), image.shape[:2], image, None)])
+    settings, sampled = model.settings, video.sampler(fps)
+    plates = bool(settings.student or (settings.head and settings.head.plates))
+
+    def wanted(shot: video.Shot) -> bool:
+        return sampled(shot) and shot.number > after
+
+    return _ahead(with_plates(video.shots(path), wanted, max(model.detail, longest), plates))

@@ -1,0 +1,106 @@
+"""Single fish from maps of probability: touching ones are parted along their seams."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from fishjax.data.images import Mask, resize
+from fishjax.metrics.detection import LEAST_SCORE, Detections
+
+Polygon = Float[np.ndarray, "points 2"]  # x, y from the picture's top-left corner.
+
+_FINEST = 480  # Coarser maps are enlarged to this side, or a small fish's box would be rough.
+_SMALLEST = 9  # Pixels of the map.
+_FAINT = 0.25  # The probability over which a blob that is under the threshold is looked at.
+_SEAM = 0.25
+_PART = 0.12  # A seam parts off only a piece of at least this share of the largest one.
+
+
+class Individuals(NamedTuple):
+    """The fish of one picture, best first, in its pixels."""
+
+    detections: Detections
+    outlines: list[Polygon]
+    areas: Float[np.ndarray, " n"]
+    lengths: Float[np.ndarray, " n"]  # The greatest distance between two points of the outline.
+
+
+def _blobs(mask: Mask) -> Iterator[tuple[tuple[slice, slice], Mask]]:
+    _, ids, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    for index in np.flatnonzero(stats[1:, 4] >= _SMALLEST) + 1:
+        x, y, width, height, _ = stats[index]
+        window = slice(y, y + height), slice(x, x + width)
+        yield window, ids[window] == index
+
+
+def _parted(blob: Mask, seam: Mask) -> list[Mask]:
+    """Each pixel goes to the nearest of the large pieces that the seam leaves."""
+    if not (blob & seam).any():
+        return [blob]
+    _, ids, stats, _ = cv2.connectedComponentsWithStats(
+        (blob & ~seam).astype(np.uint8), connectivity=4
+    )
+    areas = stats[1:, 4]
+    cores = np.flatnonzero(areas >= max(_PART * areas.max(initial=0), _SMALLEST)) + 1
+    if len(cores) < 2:
+        return [blob]
+    away = [cv2.distanceTransform((ids != core).astype(np.uint8), cv2.DIST_L2, 3) for core in cores]
+    nearest = np.argmin(away, 0)
+    return [blob & (nearest == index) for index in range(len(cores))]
+
+
+def _polygon(mask: Mask) -> Polygon:
+    """Around the largest piece, on the corners of its pixels."""
+    doubled = mask.view(np.uint8).repeat(2, 0).repeat(2, 1)
+    rings = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    ring = ((max(rings, key=cv2.contourArea) + 1) // 2).astype(np.float32)
+    simple = cv2.approxPolyDP(ring, 0.6, closed=True)
+    return (simple if len(simple) > 3 else ring)[:, 0]
+
+
+def individuals(
+    fish: Float[np.ndarray, "h w"],
+    seam: Float[np.ndarray, "h w"],
+    threshold: float,
+    size: tuple[int, ...],
+) -> Individuals:
+    """Each fish over the `threshold`, and each fainter blob, in pixels of a picture of `size`.
+
+    A score is the mean of the cubed probability within the outline. So a speck that barely passes
+    the threshold scores well under it, and is not counted.
+    """
+    if max(fish.shape) < _FINEST:
+        finer = tuple(side * -(-_FINEST // max(fish.shape)) for side in fish.shape)
+        fish, seam = resize(fish, finer), resize(seam, finer)
+    scale, least = np.divide(size, fish.shape)[::-1], max(_SMALLEST, fish.size // 10_000)
+    pieces = [
+        (window, part)
+        for window, blob in _blobs(fish > threshold)
+        for part in _parted(blob, seam[window] > _SEAM)
+    ]
+    for window, blob in _blobs(fish > min(_FAINT, threshold)):
+        if (peak := fish[window][blob].max()) <= threshold:
+            pieces.append((window, blob & (fish[window] > 0.75 * peak)))
+    found = []
+    for (rows, columns), mask in pieces:
+        if (area := np.count_nonzero(mask)) < least:
+            continue
+        if (score := np.mean(fish[rows, columns][mask] ** 3)) >= LEAST_SCORE:
+            corner = np.array([columns.start, rows.start])
+            x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+            box = np.append(corner + np.array([x, y]), [width, height]) * np.tile(scale, 2)
+            outline = ((_polygon(mask) + corner) * scale).astype(np.float32)
+            hull = cv2.convexHull(outline)
+            length = np.linalg.norm(hull - hull[:, 0], axis=-1).max()
+            found.append((score, box, outline, area * scale.prod(), length))
+    found.sort(key=lambda one: -one[0])
+    scores, boxes, outlines, areas, lengths = ([one[i] for one in found] for i in range(5))
+    detections = Detections(
+        np.array(boxes, np.float32).reshape(-1, 4),
+        np.array(scores, np.float32),
+        np.zeros(len(found), int),
+    )
+    return Individuals(detections, outlines, np.array(areas), np.array(lengths))

@@ -1,0 +1,94 @@
+"""From raw footage to counts: fit a model unless one is given, watch each file, and sum up."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+from fishjax.data import saved_model
+from fishjax.data.files import WORKDIR_MARK, digest, is_video, read_json, write_json
+from fishjax.errors import InputError
+from fishjax.inference.loading import AnyModel, at_work, variant
+from fishjax.inference.model import Model
+from fishjax.progress import log
+from fishjax.stages import survey_fit, survey_results
+from fishjax.stages.each_file import Task, report
+from fishjax.stages.job import Job
+from fishjax.stages.workdir import claimed, remember
+from fishjax.survey import sightings, tracks
+
+
+def _lines(workdir: Path, name: str) -> Path:
+    """In a folder that holds all that is kept about this file."""
+    return workdir / WORKDIR_MARK / "sightings" / digest(name) / "frames.jsonl"
+
+
+def _outputs(model: AnyModel, workdir: Path, name: str) -> list[Path]:
+    masked = isinstance(model, Model) and not is_video(name)
+    return [_lines(workdir, name)] + [workdir / "masks" / f"{name}.png"] * masked
+
+
+def _watch(job: Job, model: AnyModel, name: str, path: Path, content: str) -> None:
+    lines, *mask = _outputs(model, job.workdir, name)
+    partial = lines.with_name(f"{content}.partial")
+    for stale in set(lines.parent.glob("*")) - {partial}:
+        stale.unlink()
+    chosen = variant(model, job.config.model.variant, is_video(name))
+    sightings.watch(chosen, path, job.config.video.fps, partial, mask[0] if mask else None)
+    partial.replace(lines)
+
+
+def _watched(
+    task: Task, sources: dict[str, Path], classes: tuple[str, ...]
+) -> dict[str, tracks.Watched]:
+    """A track's number is never given again, so that a table of names stays right."""
+    path = task.workdir / WORKDIR_MARK / "track_numbers.json"
+    given, found = read_json(path) if path.exists() else {"next": 1}, {}
+    for receipt in task.receipts():
+        if (name := receipt["name"]) in sources:
+            content = receipt["content"]
+            first = given.setdefault(digest(name, content), given["next"])
+            found[name] = tracks.watched(
+                name, sources[name], content, _lines(task.workdir, name), first, classes
+            )
+            given["next"] = max(given["next"], first + len(found[name].tracks))
+    write_json(path, given)
+    return found
+
+
+def run(job: Job) -> None:
+    files = job.dataset.files(None, videos=True)
+    wishes = survey_results.read_wishes(job, files)
+    with claimed(job) as workdir:
+        folder = job.model or survey_fit.fitted(job, files)
+        # Outlines stay at the model's own threshold, so that a count at another needs no new look.
+        own = saved_model.read_settings(folder)
+        settings = (
+            dataclasses.replace(job.model_settings, threshold=own.threshold) if job.model else own
+        )
+        variables = saved_model.read_variables(folder)
+        facts = {"--model": saved_model.weights_digest(folder), "video.fps": job.config.video.fps}
+        facts |= {"model.variant": job.config.model.variant} | dataclasses.asdict(settings)
+        model = at_work(settings, variables)
+        variant(model, job.config.model.variant)
+        if (workdir / "predict.json").exists():
+            raise InputError(f"{workdir} holds the results of predict. Use another --workdir.")
+        remember(workdir / "survey.json", facts)
+
+        task = Task(
+            "survey",
+            workdir,
+            functools.partial(_outputs, model, workdir),
+            functools.partial(_watch, job, model),
+        )
+        failed = task.run(files)
+        done = task.sources(files, job.dataset.root)
+        for name, path in done.items():
+            if not path.exists():
+                failed[name] = f"{path} was surveyed before, and cannot be found now."
+                log.error("%s", failed[name])
+        watched = _watched(
+            task, {n: path for n, path in done.items() if n not in failed}, model.classes
+        )
+        encoder = settings.spec, variables["params"]["encoder"]
+        survey_results.write_results(job, wishes, watched, failed, model.classes, encoder)
+    report(failed, len(files))
