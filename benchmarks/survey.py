@@ -82,9 +82,8 @@ def _lifeclef(root: Path, workdir: Path) -> None:
             detection.Detections(_boxes(f), np.array([x.score for x in f]), np.zeros(len(f), int))
             for f in frames
         ]
-        print(
-            f"{name}: any-fish AP50 {detection.scores(detection.rank(guesses, truths, None))['ap50']:.1f}"
-        )
+        scores = detection.scores(detection.rank(guesses, truths, None))
+        print(f"{name}: any-fish AP50 {scores['ap50']:.1f}")
 
 
 def _painted(fish: list[Fish], size: tuple[int, int]) -> np.ndarray:
@@ -123,9 +122,8 @@ def _f4k(labels: Path, workdir: Path) -> None:
             ids = ([one.track for one in side] for side in (true, ours))
             matches.update(*ids, np.where(overlap >= 0.5, 1 - overlap, np.nan), number)
         idf1 = motmetrics.metrics.create().compute(matches, metrics=["idf1"])["idf1"].iloc[0]
-        print(
-            f"{name}: mask IoU {100 * both / either:.1f}, count error {np.mean(errors):.2f}, IDF1 {100 * idf1:.1f}"
-        )
+        iou, error = 100 * both / either, np.mean(errors)
+        print(f"{name}: mask IoU {iou:.1f}, count error {error:.2f}, IDF1 {100 * idf1:.1f}")
 
 
 def main() -> None:

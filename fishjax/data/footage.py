@@ -20,6 +20,7 @@ from fishjax.errors import InputError
 from fishjax.progress import log, progress
 
 _STRETCHES = 60  # Of video, over all files. Each gives one plate and some frames.
+_FROM_EACH = 50  # The most frames of one stretch. More would be much alike.
 _LONGEST = 1344
 _SPARE, _LOOKS = 3, 25  # Frames that are looked at: for each that is kept, and at least.
 _RESTLESS = 0.6  # The share of the time for which weed and glitter are astir.
@@ -65,7 +66,7 @@ def _from_video(name: str, path: Path, start: Fraction, count: int) -> list[Fram
         extras = {"read_plate": _kept(plate), "restless": restless}
     return [
         Frame(
-            f"{name}/{frame.number:06}",
+            f"{name}/{float(frame.time):.4f}",
             _kept(frame.image),
             empty=in_empty_folder(name),
             **extras if frame.number in moved else {},
@@ -99,7 +100,7 @@ def sample(files: dict[str, Path], most: int, tolerant: bool) -> Split:
         with guarded():
             headers[name] = video.header(files[name])
     stretches = _stretches(headers)
-    count = max(most // max(len(stretches), 1), 1)
+    count = min(max(most // max(len(stretches), 1), 1), _FROM_EACH)
     kinds = ([name for name in stills if in_empty_folder(name) == empty] for empty in (True, False))
     chosen = sorted(name for kind in kinds for name in evenly(kind, 2 * most))
     frames = []

@@ -61,11 +61,10 @@ class Trainer:
     @functools.cached_property
     def effort(self) -> float:
         """The share of the default budget that is spent: half, on a few short clips."""
-        plates, config = {frame.read_plate for frame in self.frames}, self.job.config
-        given = (
-            config.train.steps or config.train.epochs or config.train.pool or config.student.steps
-        )
-        return 0.5 if None not in plates and len(plates) <= _FEW_VIEWS and not given else 1
+        train, plates = self.job.config.train, [frame.read_plate for frame in self.frames]
+        if train.steps or train.epochs or train.pool or self.job.config.student.steps:
+            return 1
+        return 0.5 if len(set(plates)) <= _FEW_VIEWS and plates.count(None) < len(plates) / 5 else 1
 
     def model(self) -> Model:
         return Model(self.settings, self.variables | self.extras)

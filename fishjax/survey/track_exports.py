@@ -1,10 +1,10 @@
 """The fish that count, as VIAME CSV and MOTChallenge text."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from fishjax.data import tables, video
 from fishjax.data.files import is_video
+from fishjax.data.labels.viame import annotated_frame
 from fishjax.survey.counting import Recording
 from fishjax.survey.ledger import Ledger
 from fishjax.survey.tracks import Moment, Watched
@@ -48,10 +48,10 @@ def _export_video(ledger: Ledger, recording: Recording, file: Watched, fps: floa
     def moments() -> Iterator[Moment]:
         return (moment for _, moment in recording.counted(file))
 
-    def index(moment: Moment) -> int:
-        return math.floor(moment.time * fps + 1e-9) if 0 < fps < rate else moment.frame
-
-    frames = ((_clock(moment.time), index(moment), moment) for moment in moments())
+    frames = (
+        (_clock(moment.time), annotated_frame(moment.time, fps, rate), moment)
+        for moment in moments()
+    )
     ledger.write(f"exports/viame/{file.name}.csv", _viame(frames, min(fps or rate, rate)))
     ledger.write(f"exports/mot/{file.name}.txt", _mot(moments()))
 

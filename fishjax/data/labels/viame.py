@@ -17,6 +17,11 @@ _MOST_FRAMES = 2000  # Of one video. They are held in memory, and neighbours are
 Marked = dict[tuple[str, int], list[tuple[Box, Outline]]]  # By identifier and frame.
 
 
+def annotated_frame(time: float, fps: float, rate: float) -> int:
+    """VIAME's number for the frame at `time`, when a video of `rate` is annotated at `fps`."""
+    return math.floor(time * fps + 1e-9) if 0 < fps < 0.999 * rate else round(time * rate)
+
+
 def _row(cells: list[str], where: str) -> tuple[Box, Outline]:
     left, top, right, bottom = (sheets.number(cell, "a corner", where) for cell in cells[3:7])
     pairs = [cell for cell in cells[9:] if cell and not cell.startswith("(")]
@@ -62,11 +67,12 @@ def _video_sheets(name: str, path: Path, source: Path, marked: Marked, fps: floa
     for (_, frame), rows in marked.items():
         by_frame[frame] += rows
     numbers = {frame: frame for frame in by_frame}
-    if 0 < fps < 0.999 * video.header(path).rate:
-        shots = filter(video.sampler(fps), video.shots(path))
-        numbers = {math.floor(shot.time * fps + 1e-9): shot.number for shot in shots}
+    if fps:
+        rate, numbers = float(video.header(path).rate), {}
+        for shot in video.shots(path):
+            numbers.setdefault(annotated_frame(float(shot.time), fps, rate), shot.number)
     if lost := by_frame.keys() - numbers.keys():
-        raise InputError(f"{source} labels frame {min(lost)}, which is past the end of {path}.")
+        raise InputError(f"{source} labels frame {min(lost)}, which {path} does not have.")
     return [
         _sheet(f"{name}/{numbers[frame]:06}", path, source, by_frame[frame], numbers[frame])
         for frame in evenly(sorted(by_frame), _MOST_FRAMES)
