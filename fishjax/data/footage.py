@@ -15,7 +15,7 @@ from fishjax.data import images, video
 from fishjax.data.files import digest, is_video
 from fishjax.data.frames import Frame, Split, evenly
 from fishjax.data.layouts import in_empty_folder
-from fishjax.data.plates import STRETCH, Plated, motion, widened, with_plates
+from fishjax.data.plates import STRETCH, Plated, motion, restless, with_plates
 from fishjax.errors import InputError
 from fishjax.progress import log, progress
 
@@ -23,7 +23,6 @@ _STRETCHES = 60  # Of video, over all files. Each gives one plate and some frame
 _FROM_EACH = 50  # The most frames of one stretch. More would be much alike.
 _LONGEST = 1344
 _SPARE, _LOOKS = 3, 25  # Frames that are looked at: for each that is kept, and at least.
-_RESTLESS = 0.6  # The share of the time for which weed and glitter are astir.
 
 
 def _stretches(headers: dict[str, video.Header]) -> list[tuple[str, Fraction]]:
@@ -60,10 +59,10 @@ def _from_video(name: str, path: Path, start: Fraction, count: int) -> list[Fram
     activity = [0.0] * len(looked)
     extras: dict[str, Any] = {}
     if moved:
-        restless = np.mean([widened(mask) for mask in moved.values()], 0) > _RESTLESS
-        activity = [float(np.mean(moved.get(f.number, False) & ~restless)) for f in looked]
+        usual = restless(moved.values())
+        activity = [float(np.mean(moved.get(f.number, False) & ~usual)) for f in looked]
         plate = next(frame.plate for frame in looked if frame.plate is not None)
-        extras = {"read_plate": _kept(plate), "restless": restless}
+        extras = {"read_plate": _kept(plate), "restless": usual}
     return [
         Frame(
             f"{name}/{float(frame.time):.4f}",

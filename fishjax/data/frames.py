@@ -5,10 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-
 from fishjax.data import images
-from fishjax.data.plates import motion
+from fishjax.data.plates import Motion, motion
 from fishjax.metrics.detection import Truth
 
 T = TypeVar("T")
@@ -23,7 +21,7 @@ class Frame:
     truth: Truth | None = None
     size: tuple[int, int] = (0, 0)  # The (height, width) that `truth` is measured in.
     read_plate: Callable[[], bytes] | None = None
-    restless: images.Mask | None = None  # Where its video is nearly always astir, as weed is.
+    restless: Motion | None = None  # Where its video is nearly always astir, as weed is.
 
     def image(self, longest: int | None = None) -> images.Rgb:
         return images.decode_image(self.read_image(), self.name, longest)
@@ -33,14 +31,12 @@ class Frame:
             images.decode_image(self.read_plate(), self.name, longest) if self.read_plate else None
         )
 
-    def stirring(self) -> images.Mask | None:
-        """What has come into the view, at a small size. None where that cannot be known."""
+    def stirring(self) -> tuple[images.Mask, images.Mask] | None:
+        """At a small size, all that differs from the plate, and the part that seldom does."""
         if (plate := self.plate(480)) is None:
             return None
-        moved = motion(self.image(480), plate)
-        if self.restless is None:
-            return moved
-        return moved & (images.resize(self.restless.view(np.uint8), moved.shape) == 0)
+        moved = motion(self.image(), plate)
+        return moved.any(0), (moved if self.restless is None else moved & ~self.restless).any(0)
 
     def mask(self) -> images.Mask:
         assert self.read_mask, f"{self.name} was loaded without a mask"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from fishjax.data.images import Mask, Rgb, resize, shrink
 from fishjax.data.video import Shot
@@ -16,6 +16,9 @@ _EVERY, _SAMPLES = 10, 25  # A plate is the median of 25 frames, 10 apart.
 STRETCH = _EVERY * _SAMPLES
 _FEWEST = 5
 ALIKE = 0.5  # The least likeness of a frame and its plate.
+_RESTLESS = 0.6  # The share of the time for which weed and glitter are astir.
+
+Motion = Bool[np.ndarray, "2 h w"]  # Where a view is darker than its plate, and where brighter.
 
 
 class Plated(NamedTuple):
@@ -49,18 +52,30 @@ def relit(plate: Rgb, image: Rgb) -> Rgb:
     return cv2.LUT(plate, np.ascontiguousarray(table.T)[None])
 
 
-def motion(image: Rgb, plate: Rgb) -> Mask:
+def motion(image: Rgb, plate: Rgb) -> Motion:
     """Where a frame clearly differs from its plate, at no more than 480 pixels."""
     image = shrink(image, 480)
     plate = relit(resize(plate, image.shape[:2]), image)
-    change = np.abs(cv2.GaussianBlur(image.astype(np.float32) - plate, (0, 0), 1)).max(-1)
-    moved = (change > 4 * np.median(change[::4, ::4]) + 6).astype(np.uint8)
-    return cv2.morphologyEx(moved, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
+    change = cv2.GaussianBlur(image.astype(np.float32) - plate, (0, 0), 1)
+    strength = np.abs(change).max(-1)
+    moved = (strength > 4 * np.median(strength[::4, ::4]) + 6).view(np.uint8)
+    clear = cv2.morphologyEx(moved, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
+    brighter = change.sum(-1) > 0
+    return np.stack([clear & ~brighter, clear & brighter])
 
 
-def widened(mask: Mask) -> Mask:
-    side = max(mask.shape) // 40 | 1
+def widened(mask: Mask, share: float = 1 / 40) -> Mask:
+    """By a square whose side is a `share` of the picture's."""
+    side = int(max(mask.shape) * share) | 1
     return cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8)) > 0
+
+
+def restless(motions: Iterable[Motion]) -> Motion:
+    """Where a view is astir for most of the time. Weed stays in its place, while glitter wanders
+    but only ever brightens."""
+    astir = [(widened(moved.any(0)), widened(moved[1], 1 / 10)) for moved in motions]
+    weed, glitter = np.mean(astir, 0) > _RESTLESS
+    return np.stack([weed, weed | glitter])
 
 
 def with_plates(

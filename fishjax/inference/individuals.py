@@ -15,8 +15,8 @@ Polygon = Float[np.ndarray, "points 2"]  # x, y from the picture's top-left corn
 _FINEST = 480  # Coarser maps are enlarged to this side, or a small fish's box would be rough.
 _SMALLEST = 9  # Pixels of the map.
 _FAINT = 0.25  # The probability over which a blob that is under the threshold is looked at.
-_SEAM = 0.25
-_PART = 0.12  # A seam parts off only a piece of at least this share of the largest one.
+_SEAM = 0.5
+_PART = 0.2  # A seam parts off only a piece of at least this share of the largest one.
 
 
 class Individuals(NamedTuple):
@@ -34,6 +34,15 @@ def _blobs(mask: Mask) -> Iterator[tuple[tuple[slice, slice], Mask]]:
         x, y, width, height, _ = stats[index]
         window = slice(y, y + height), slice(x, x + width)
         yield window, ids[window] == index
+
+
+def _bridged(fish: Float[np.ndarray, "h w"], threshold: float) -> Mask:
+    """Joins pieces across a narrow, doubtful gap, such as the wrist of a tail."""
+    side = max(fish.shape) // 60 | 1
+    closed = cv2.morphologyEx(
+        (fish > threshold).view(np.uint8), cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)
+    )
+    return (closed > 0) & (fish > threshold / 8)
 
 
 def _parted(blob: Mask, seam: Mask) -> list[Mask]:
@@ -78,7 +87,7 @@ def individuals(
     scale, least = np.divide(size, fish.shape)[::-1], max(_SMALLEST, fish.size // 10_000)
     pieces = [
         (window, part)
-        for window, blob in _blobs(fish > threshold)
+        for window, blob in _blobs(_bridged(fish, threshold))
         for part in _parted(blob, seam[window] > _SEAM)
     ]
     for window, blob in _blobs(fish > min(_FAINT, threshold)):
@@ -86,9 +95,10 @@ def individuals(
             pieces.append((window, blob & (fish[window] > 0.75 * peak)))
     found = []
     for (rows, columns), mask in pieces:
+        floor = threshold * (fish[rows, columns][mask].max() > threshold)  # A bridge costs little.
         if (area := np.count_nonzero(mask)) < least:
             continue
-        if (score := np.mean(fish[rows, columns][mask] ** 3)) >= LEAST_SCORE:
+        if (score := np.mean(np.maximum(fish[rows, columns][mask], floor) ** 3)) >= LEAST_SCORE:
             corner = np.array([columns.start, rows.start])
             x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
             box = np.append(corner + np.array([x, y]), [width, height]) * np.tile(scale, 2)

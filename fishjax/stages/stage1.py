@@ -33,7 +33,7 @@ def _scout(trainer: Trainer, frames: list[Frame]) -> list[Scene]:
 def _moved(frame: Frame) -> Mask:
     moved = frame.stirring()
     assert moved is not None
-    return moved
+    return moved[1]
 
 
 def _suspect(frame: Frame) -> Confidence:

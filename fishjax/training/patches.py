@@ -18,6 +18,7 @@ from fishjax.training.scenes import Confidence, Scene, shuffled, stacked
 _KEPT = 640  # Decoded frames in memory, of about 3 MB each.
 _AIMED = 0.7  # The share of the patches of a frame with fish that show one.
 _UNPLATED = 0.25  # The share that go without their plate, as a lone still does.
+_SUNLIT = 0.4  # The share of the patches of video that get flecks of light.
 _TURN = 15  # Degrees.
 
 
@@ -44,6 +45,22 @@ def _relit(rng: np.random.Generator) -> np.ndarray:
     levels = np.arange(256)[:, None] * np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.04, 3))
     levels += rng.uniform(-0.15, 0.35) * rng.random() * (rng.uniform(70, 170) - levels)
     return np.clip(levels + 0.5, 0, 255).astype(np.uint8)[None]
+
+
+def _sunlit(rng: np.random.Generator, patch: Rgb) -> Rgb:
+    """With ragged flecks of light, as waves cast them. They differ from the plate, as fish do."""
+    size, across = patch.shape[:2], rng.integers(4, 16)
+    broad, fine = (
+        cv2.resize(
+            rng.standard_normal(cells, np.float32), size[::-1], interpolation=cv2.INTER_CUBIC
+        )
+        for cells in ((round(across * rng.uniform(1, 3)), across), (60, 30))
+    )
+    flecks = np.clip((broad + 0.4 * fine - rng.uniform(1, 2)) * rng.uniform(0.7, 3), 0, 1)
+    lit = patch * np.float32(1) + (flecks * rng.uniform(0.2, 0.7))[..., None] * (
+        patch.mean(-1, np.float32, keepdims=True) + 20
+    )
+    return np.minimum(lit, 255).astype(np.uint8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +115,8 @@ class Patches:
 
         light = _relit(rng)
         patch = plate = cv2.LUT(cut(levels[int(zoom > 1.3)]), light)
+        if self.scenes[index].frame.read_plate and rng.random() < _SUNLIT:
+            patch = _sunlit(rng, patch)
         if plated := bool(plates) and rng.random() > _UNPLATED:
             chosen = plates[min(rng.geometric(0.6), len(plates)) - 1]
             plate = cv2.LUT(cut(chosen, rng.normal(0, 1, 2) * (rng.random() < 0.2)), light)

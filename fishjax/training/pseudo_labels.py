@@ -32,24 +32,23 @@ def _trimmed(confidence: Confidence) -> Confidence:
     return confidence * ((confidence > _EVEN) | (away > _RIM * max(confidence.shape)))
 
 
-def _with_motion(confidence: Confidence, moved: images.Mask) -> Confidence:
-    """Adds what a fixed camera shows.
+def _with_motion(confidence: Confidence, moving: images.Mask, new: images.Mask) -> Confidence:
+    """Adds what a fixed camera shows: all that is `moving`, and the part of it that is `new`.
 
-    What has come into the view is likelier to be fish, and is never sure not to be. A blob that is
-    in the plate too, such as coral, a bait arm or a clock, is no fish.
+    What is new is likelier to be fish, and is never sure not to be. A blob that is in the plate
+    too, such as coral, a bait arm or a clock, is no fish. Nor is an unsure one among weed.
     """
-    near, moved = (
-        images.resize(m * np.float32(1), confidence.shape) for m in (widened(moved), moved)
+    stirs, came, near = (
+        images.resize(m * np.float32(1), confidence.shape) for m in (moving, new, widened(new))
     )
-    odds = (confidence + 0.25) / (255.25 - confidence) * np.exp(_EVIDENCE * moved)
+    odds = (confidence + 0.25) / (255.25 - confidence) * np.exp(_EVIDENCE * came)
     fish = odds / (1 + odds)
     ids = cv2.connectedComponents((fish > _FAINT).view(np.uint8))[1].astype(int)
-    stirred, whole = (np.bincount(ids.ravel(), x.ravel()) for x in (fish * moved, fish))
-    sure = _trimmed(np.round(255 * fish * (stirred > _MOVING * whole)[ids]).astype(np.uint8))
-    apart = cv2.distanceTransform((sure < 128).view(np.uint8), cv2.DIST_L2, 3) > 2 * _RIM * max(
-        sure.shape
-    )
-    return np.maximum(sure, ((moved > 0.5) | ((near > 0.5) & apart)) * np.uint8(_EVEN))
+    backed = np.maximum(came, stirs * (confidence >= _SURE))
+    stirred, whole = (np.bincount(ids.ravel(), x.ravel()) for x in (fish * backed, fish))
+    kept = _trimmed(np.round(255 * fish * (stirred > _MOVING * whole)[ids]).astype(np.uint8))
+    away = cv2.distanceTransform((kept < 128).view(np.uint8), cv2.DIST_L2, 3) / max(kept.shape)
+    return np.maximum(kept, ((came > 0.5) | ((near > 0.5) & (away > 2 * _RIM))) * np.uint8(_EVEN))
 
 
 def pseudo_label(model: Model, frames: Sequence[Frame], folder: Path) -> list[Scene]:
@@ -65,7 +64,7 @@ def pseudo_label(model: Model, frames: Sequence[Frame], folder: Path) -> list[Sc
             fish = fish * (1 - threshold) / (fish * (1 - threshold) + (1 - fish) * threshold)
             confidence, moved = np.round(fish * 255).astype(np.uint8), frame.stirring()
             images.write_image(
-                path, _trimmed(confidence) if moved is None else _with_motion(confidence, moved)
+                path, _trimmed(confidence) if moved is None else _with_motion(confidence, *moved)
             )
         scenes.append(Scene(frame, functools.partial(_read, path)))
     return scenes

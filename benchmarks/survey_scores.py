@@ -1,7 +1,7 @@
 """Scores a finished survey, and OpenCV's MOG2 beside it, against labels that neither has seen.
 
-    python benchmarks/survey.py lifeclef fishclef_2015 runs/lifeclef
-    python benchmarks/survey.py f4k f4k_tracks/gt_120.xml runs/f4k
+    python benchmarks/survey_scores.py lifeclef fishclef_2015 runs/lifeclef
+    python benchmarks/survey_scores.py f4k f4k_tracks/gt_120.xml runs/f4k
 
 The survey must have looked at every frame. IDF1 is by `motmetrics`, from the `test` extra.
 """
