@@ -43,7 +43,7 @@ def _mog2(path: Path) -> Iterator[tuple[tuple[str, int], list[Fish]]]:
     """Blobs of motion, cleaned, scored by their area, and followed by fishjax's own tracker."""
     model, tracker = cv2.createBackgroundSubtractorMOG2(), Tracker()
     for shot in video.shots(path):
-        mask = (model.apply(shot.image()) > 0).view(np.uint8)
+        mask: np.ndarray = (model.apply(shot.image()) > 0).view(np.uint8)
         for operation, side in ((cv2.MORPH_OPEN, 3), (cv2.MORPH_CLOSE, 7)):
             mask = cv2.morphologyEx(mask, operation, np.ones((side, side), np.uint8))
         rings = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
@@ -95,6 +95,7 @@ def _painted(fish: list[Fish], size: tuple[int, int]) -> np.ndarray:
 
 def _f4k(labels: Path, workdir: Path) -> None:
     path, truth = labels.with_suffix(".flv"), collections.defaultdict(list)
+    needed: collections.Counter[int] = collections.Counter()
     for frame in read_xml(labels).all("frame"):
         for thing in frame.all("object"):
             if thing.attributes["objectType"] == "fish":
@@ -106,6 +107,7 @@ def _f4k(labels: Path, workdir: Path) -> None:
                     tuple(cv2.boundingRect(outline)),
                     outline,
                 )
+                needed[int(frame.attributes["id"])] += thing.attributes["optional"] == "0"
                 truth[int(frame.attributes["id"])].append(fish)
     size = next(video.shots(path)).size
     for name, found in (
@@ -117,13 +119,16 @@ def _f4k(labels: Path, workdir: Path) -> None:
             ours = found.get((path.name, number), [])
             masks = _painted(ours, size), _painted(true, size)
             both, either = both + np.all(masks, 0).sum(), either + np.any(masks, 0).sum()
-            errors.append(abs(len(ours) - len(true)))
+            # The second error allows any count that leaves out only fish marked as optional.
+            allowed = np.clip(len(ours), needed[number], len(true))
+            errors.append((abs(len(ours) - len(true)), abs(len(ours) - allowed)))
             overlap = np.asarray(ops.box_iou(_boxes(true), _boxes(ours)))
             ids = ([one.track for one in side] for side in (true, ours))
             matches.update(*ids, np.where(overlap >= 0.5, 1 - overlap, np.nan), number)
         idf1 = motmetrics.metrics.create().compute(matches, metrics=["idf1"])["idf1"].iloc[0]
-        iou, error = 100 * both / either, np.mean(errors)
-        print(f"{name}: mask IoU {iou:.1f}, count error {error:.2f}, IDF1 {100 * idf1:.1f}")
+        iou, (error, lenient) = 100 * both / either, np.mean(errors, 0)
+        print(f"{name}: mask IoU {iou:.1f}, IDF1 {100 * idf1:.1f}, count error {error:.2f}", end="")
+        print(f" ({lenient:.2f} if optional fish may be missed)")
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ class Frame:
         if (plate := self.plate(480)) is None:
             return None
         moved = motion(self.image(), plate)
-        return moved.any(0), (moved if self.restless is None else moved & ~self.restless).any(0)
+        return moved.max(0), (moved if self.restless is None else moved & ~self.restless).max(0)
 
     def mask(self) -> images.Mask:
         assert self.read_mask, f"{self.name} was loaded without a mask"

@@ -73,7 +73,7 @@ def widened(mask: Mask, share: float = 1 / 40) -> Mask:
 def restless(motions: Iterable[Motion]) -> Motion:
     """Where a view is astir for most of the time. Weed stays in its place, while glitter wanders
     but only ever brightens."""
-    astir = [(widened(moved.any(0)), widened(moved[1], 1 / 10)) for moved in motions]
+    astir = [(widened(moved.max(0)), widened(moved[1], 1 / 10)) for moved in motions]
     weed, glitter = np.mean(astir, 0) > _RESTLESS
     return np.stack([weed, weed | glitter])
 

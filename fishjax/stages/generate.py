@@ -8,6 +8,7 @@ import numpy as np
 
 from fishjax.data import exports, pictures
 from fishjax.data.files import digest, write_file, write_json
+from fishjax.data.frames import Frame
 from fishjax.data.images import Mask, Rgb, write_image
 from fishjax.progress import log, progress
 from fishjax.stages import settings
@@ -39,6 +40,7 @@ def _composites(job: Job, habitats: list[Scene]) -> Iterator[tuple[Rgb, list[Mas
 def run(job: Job) -> None:
     config, split = job.config.generate, job.dataset.open("train", "none")
     habitats = [Scene(frame) for frame in split.frames if frame.empty]
+    habitats += [Scene(Frame(f.name, f.read_plate)) for f in split.frames if f.read_plate]
     if not habitats:
         log.warning("No frame is in a folder called `empty`, so all are taken to be free of fish.")
     used = ("stage", "seed", "generate.", "train.fish", "train.crop_zoom")
