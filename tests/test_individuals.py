@@ -22,7 +22,7 @@ def test_a_fish_gets_its_box_area_and_length_in_source_pixels():
     fish[100:130, 200:240], fish[10:30, 10:30] = 0.9, 0.4
     found = individuals(fish, np.zeros_like(fish), 0.5, (600, 1000))
     assert found.detections.boxes.tolist() == [[400, 200, 80, 60], [20, 20, 40, 40]]
-    np.testing.assert_allclose(found.detections.scores, [0.729, 0.064], rtol=1e-5)
+    np.testing.assert_allclose(found.detections.scores, [0.5 + 0.229 * 0.8, 0.064], rtol=1e-5)
     assert (found.areas[0], found.lengths[0], cv2.contourArea(found.outlines[0])) == (
         4800,
         100,

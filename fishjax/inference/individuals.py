@@ -14,9 +14,13 @@ Polygon = Float[np.ndarray, "points 2"]  # x, y from the picture's top-left corn
 
 _FINEST = 480  # Coarser maps are enlarged to this side, or a small fish's box would be rough.
 _SMALLEST = 9  # Pixels of the map.
+_SMALL = 0.002  # A fish of this share of the picture is half as sure as a large one.
 _FAINT = 0.25  # The probability over which a blob that is under the threshold is looked at.
-_SEAM = 0.5
-_PART = 0.2  # A seam parts off only a piece of at least this share of the largest one.
+_SEAM = 0.15
+_DEEP = (
+    0.4  # Of the greatest depth inside a blob: what is thinner does not hold two pieces together.
+)
+_PART = 0.12  # A seam parts off only a piece of at least this share of the largest one.
 
 
 class Individuals(NamedTuple):
@@ -46,11 +50,14 @@ def _bridged(fish: Float[np.ndarray, "h w"], threshold: float) -> Mask:
 
 
 def _parted(blob: Mask, seam: Mask) -> list[Mask]:
-    """Each pixel goes to the nearest of the large pieces that the seam leaves."""
+    """Each pixel goes to the nearest of the thick pieces that the seam leaves, gaps and all."""
     if not (blob & seam).any():
         return [blob]
+    depth = cv2.distanceTransform(np.pad(blob & ~seam, 1).view(np.uint8), cv2.DIST_L2, 3)[
+        1:-1, 1:-1
+    ]
     _, ids, stats, _ = cv2.connectedComponentsWithStats(
-        (blob & ~seam).astype(np.uint8), connectivity=4
+        (depth > _DEEP * depth.max()).view(np.uint8)
     )
     areas = stats[1:, 4]
     cores = np.flatnonzero(areas >= max(_PART * areas.max(initial=0), _SMALLEST)) + 1
@@ -79,7 +86,8 @@ def individuals(
     """Each fish over the `threshold`, and each fainter blob, in pixels of a picture of `size`.
 
     A score is the mean of the cubed probability within the outline. So a speck that barely passes
-    the threshold scores well under it, and is not counted.
+    the threshold scores well under it, and is not counted. The part over 0.5 shrinks with the
+    fish, as few pixels are little evidence.
     """
     if max(fish.shape) < _FINEST:
         finer = tuple(side * -(-_FINEST // max(fish.shape)) for side in fish.shape)
@@ -99,6 +107,7 @@ def individuals(
         if (area := np.count_nonzero(mask)) < least:
             continue
         if (score := np.mean(np.maximum(fish[rows, columns][mask], floor) ** 3)) >= LEAST_SCORE:
+            score -= max(score - 0.5, 0) / (1 + area / fish.size / _SMALL)
             corner = np.array([columns.start, rows.start])
             x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
             box = np.append(corner + np.array([x, y]), [width, height]) * np.tile(scale, 2)

@@ -12,6 +12,8 @@ from fishjax.stages.job import Job
 from fishjax.stages.trainer import SEGMENTER_UNUSED, Trainer
 from fishjax.stages.workdir import remember
 
+_DEMO_FRAMES = 36
+
 
 def fitted(job: Job, files: dict[str, Path]) -> Path:
     """The model's folder. Files that are added later are surveyed, but not learned from."""
@@ -26,7 +28,8 @@ def fitted(job: Job, files: dict[str, Path]) -> Path:
         )
     if chosen.exists():
         files = {name: files[name] for name in read_json(chosen) if name in files}
-    split = job.with_empty(footage.sample(files, job.config.stage2.frames, tolerant=True))
+    most = _DEMO_FRAMES if job.dataset.name == "demo" else job.config.stage2.frames
+    split = job.with_empty(footage.sample(files, most, tolerant=True))
     usual = dataclasses.replace(job.model_settings, threshold=default_config().model.threshold)
     trainer = Trainer(dataclasses.replace(job, model_settings=usual), split.frames)
     remember(job.workdir / "run.json", runs.facts(job, split.digest, unused))

@@ -62,7 +62,8 @@ class Trainer:
     def effort(self) -> float:
         """The share of the default budget that is spent: half, on a few short clips."""
         train, plates = self.job.config.train, [frame.read_plate for frame in self.frames]
-        if train.steps or train.epochs or train.pool or self.job.config.student.steps:
+        given = train.steps or train.epochs or train.pool or self.job.config.student.steps
+        if given or self.job.dataset.name == "demo":
             return 1
         return 0.5 if len(set(plates)) <= _FEW_VIEWS and plates.count(None) < len(plates) / 5 else 1
 
