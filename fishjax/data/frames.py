@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from fishjax.data import images
 from fishjax.data.plates import Motion, motion
 from fishjax.metrics.detection import Truth
@@ -35,8 +37,12 @@ class Frame:
         """At a small size, all that differs from the plate, and the part that seldom does."""
         if (plate := self.plate(480)) is None:
             return None
-        moved = motion(self.image(), plate)
-        return moved.max(0), (moved if self.restless is None else moved & ~self.restless).max(0)
+        moved = motion(self.image(480), plate)
+        usual = () if self.restless is None else self.restless.view(np.uint8)
+        new = moved.copy()
+        for kind, where in zip(new, usual, strict=False):
+            kind &= images.resize(where, kind.shape) == 0
+        return moved.max(0), new.max(0)
 
     def mask(self) -> images.Mask:
         assert self.read_mask, f"{self.name} was loaded without a mask"

@@ -1,17 +1,21 @@
 """Plates for stills: pictures that show the same view are grouped, and their fish are taken out."""
 
+import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from fishjax.data.images import Mask, Rgb, resize
+from fishjax.data.frames import Frame, evenly
+from fishjax.data.images import Mask, Rgb, encode_image, resize, shrink
 from fishjax.data.plates import ALIKE, relit, signature
 
 Plates = UInt8[np.ndarray, "n h w 3"]
 
 MOST_PLATES = 100
 _FEWEST, _MOST = 4, 9  # Pictures that make one plate.
+_WHOLE_VIEW, _SIDE = 40, 960
 _GROUPED = 0.6  # The least likeness of two pictures of one view.
 
 
@@ -24,7 +28,7 @@ def _by_light(thumbnails: np.ndarray, own: np.ndarray) -> np.ndarray:
     return np.argsort(np.sqrt(np.abs(thumbnails - own)).mean(1), kind="stable")
 
 
-def groups(pictures: Iterable[Rgb]) -> list[list[int]]:
+def groups(pictures: Iterable[Rgb], most: int = _MOST) -> list[list[int]]:
     """Sets of pictures that show one view in much the same light. They may overlap."""
     described = [(signature(picture), _thumbnail(picture)) for picture in pictures]
     signatures, thumbnails = map(np.array, zip(*described, strict=True))
@@ -32,7 +36,7 @@ def groups(pictures: Iterable[Rgb]) -> list[list[int]]:
     for own, thumbnail in described:
         same = np.flatnonzero(signatures @ own > _GROUPED)
         if len(same) >= _FEWEST:
-            offered.append(set(same[_by_light(thumbnails[same], thumbnail)[:_MOST]].tolist()))
+            offered.append(set(same[_by_light(thumbnails[same], thumbnail)[:most]].tolist()))
     chosen: list[set[int]] = []
     while offered and len(chosen) < MOST_PLATES:
         covered = set().union(*chosen)
@@ -51,6 +55,22 @@ def plate(pictures: Sequence[Rgb], fish: Sequence[Mask]) -> Rgb:
     shown = (~hidden).sum(-1)[:, :, None, None]
     low, high = (np.take_along_axis(ranked, i, -1)[..., 0] for i in ((shown - 1) // 2, shown // 2))
     return low + (high - low) // 2
+
+
+def plated(stills: list[Frame]) -> list[Frame]:
+    """The same stills, with a plate for those of a fixed view, before any fish is known.
+
+    Many stills of the view, in any light, make it, so that a resting fish is seldom in most.
+    """
+    found = list(stills)
+    for group in reversed(groups((still.image(128) for still in stills), _WHOLE_VIEW)):
+        pictures = [shrink(stills[i].image(_SIDE), _SIDE) for i in evenly(group, _MOST)]
+        pictures = [resize(picture, pictures[0].shape[:2]) for picture in pictures]
+        made = plate(pictures, [np.zeros(pictures[0].shape[:2], bool)] * len(pictures))
+        read = functools.partial(bytes, encode_image(made, ".jpg"))
+        for index in group:
+            found[index] = dataclasses.replace(stills[index], read_plate=read)
+    return found
 
 
 class Scenery:

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from fishjax.data import scenery
 from fishjax.data.demo import demo_split
 from fishjax.data.frames import Frame, evenly
 from fishjax.data.images import Mask
@@ -59,6 +60,10 @@ def train(trainer: Trainer) -> None:
     fixed = [frame for frame in trainer.frames if frame.read_plate and not frame.empty]
     others = [frame for frame in trainer.frames if not frame.read_plate and not frame.empty]
     trainer.measure(map(_moved, fixed))
+    if others and not habitats:
+        stills = scenery.plated(evenly(others, 2 * trainer.job.config.stage2.frames))
+        fixed += [frame for frame in stills if frame.read_plate]
+        others = [frame for frame in stills if not frame.read_plate]
     if not habitats and 4 * len(others) > len(fixed):
         habitats = _scout(trainer, others)
     lesson = trainer.lesson(habitats + _from_plates(fixed), "stage1", _SUSPECT)
