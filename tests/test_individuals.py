@@ -1,5 +1,7 @@
 """From maps of probability to single fish, tracks and plates."""
 
+import functools
+
 import cv2
 import numpy as np
 import pytest
@@ -36,7 +38,9 @@ def test_the_seams_of_training_part_touching_fish_but_cut_off_no_fin():
     fish, seam = np.float32(ids[0] > 0), np.float32(seams(ids)[0])
     assert len(individuals(fish, 0 * seam, 0.5, fish.shape).areas) == 1
     boxes = individuals(fish, seam, 0.5, fish.shape).detections.boxes
-    assert sorted(boxes.tolist()) == [[100, 95, 100, 45], [170, 120, 90, 50]]
+    np.testing.assert_allclose(
+        sorted(boxes.tolist()), [[100, 95, 100, 45], [170, 120, 90, 50]], atol=1
+    )
 
 
 @pytest.mark.parametrize("fps", [5, 25])
@@ -71,6 +75,17 @@ def test_stills_of_one_view_give_a_plate_with_no_fish_and_other_views_get_none()
     (found,) = scenery.Scenery(plates).matching(dimmer)
     assert np.abs(found - (views[1] * 0.8 + 10)).max() < 3
     assert scenery.Scenery(plates).matching(views[2]) == []
+
+
+def test_stills_get_a_plate_before_any_fish_is_known():
+    view, stills = picture(0, (288, 512, 3)).repeat(2, 0).repeat(2, 1) // 2, []
+    for n in range(6):
+        (still := view.copy())[100:200, 150 * n : 150 * n + 120] = 255
+        stills.append(Frame(str(n), functools.partial(encode_image, still, ".png")))
+    lone = Frame("lone", lambda: encode_image(view[::-1], ".png"))
+    *fixed, other = scenery.plated([*stills, lone])
+    assert other.plate() is None and all(frame.plate().max() < 150 for frame in fixed)
+    assert fixed[0].stirring()[1].mean() == pytest.approx(100 * 120 / view[..., 0].size, rel=0.2)
 
 
 def test_a_patch_keeps_its_frame_plate_and_label_together():

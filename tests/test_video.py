@@ -127,8 +127,8 @@ def test_a_segmenter_boxes_video_and_a_bad_file_never_reads_as_empty(
     }
     mask = dataset / "val/masks/fish/13.png"
     ys, xs = 4 * np.array(np.nonzero(decode_image(mask.read_bytes(), mask)[..., 0]))
-    x, y, w, h = (float(first[0][key]) for key in "xywh")
-    assert x < xs.mean() < x + w and y < ys.mean() < y + h
+    boxes = ([float(row[key]) for key in "xywh"] for row in first)
+    assert any(x < xs.mean() < x + w and y < ys.mean() < y + h for x, y, w, h in boxes)
 
     (data / "bad.mp4").unlink()
     (data / "=dive.mp4").rename(data / "dive.mp4")

@@ -64,7 +64,14 @@ def _parted(blob: Mask, seam: Mask) -> list[Mask]:
     if len(cores) < 2:
         return [blob]
     away = [cv2.distanceTransform((ids != core).astype(np.uint8), cv2.DIST_L2, 3) for core in cores]
-    nearest = np.argmin(away, 0)
+    nearest, sides = (
+        np.argmin(away, 0),
+        cv2.connectedComponents((blob & ~seam).view(np.uint8), connectivity=4)[1],
+    )
+    own = [sides[ids == core][0] for core in cores]
+    for index, side in enumerate(own):
+        if own.count(side) == 1:  # The seam is whole here, and says more than nearness does.
+            nearest[sides == side] = index
     return [blob & (nearest == index) for index in range(len(cores))]
 
 
