@@ -28,7 +28,7 @@ from tests.helpers import ROOT, run, weights
         ("--stage=predict --model=.", "not a fishjax model"),
         ("--config=stage1 --data=nowhere", "--data=nowhere does not exist"),
         ("--config=stage1 --data=", "does not exist"),
-        ("--config=stage1 --data=.", "no picture in"),
+        ("--config=stage1 --data=.", "no picture or video in"),
         ("--config=stage1 --dataset=deepfish", "needs --data"),
         ("--config=stage1 --dataset=deepfish --data=.", "not DeepFish"),
         ("--config=stage1 --dataset=demo --data=.", "takes no --data"),
