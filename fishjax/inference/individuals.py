@@ -16,11 +16,11 @@ _FINEST = 480  # Coarser maps are enlarged to this side, or a small fish's box w
 _SMALLEST = 9  # Pixels of the map.
 _SMALL = 0.002  # A fish of this share of the picture is half as sure as a large one.
 _FAINT = 0.25  # The probability over which a blob that is under the threshold is looked at.
-_SEAM = 0.15
+_SEAM = 0.5
 _DEEP = (
     0.4  # Of the greatest depth inside a blob: what is thinner does not hold two pieces together.
 )
-_PART = 0.12  # A seam parts off only a piece of at least this share of the largest one.
+_PART = 0.25  # A seam parts off only a piece of at least this share of the largest one.
 
 
 class Individuals(NamedTuple):
