@@ -43,6 +43,15 @@ def test_the_seams_of_training_part_touching_fish_but_cut_off_no_fin():
     )
 
 
+def test_a_seam_elsewhere_does_not_cut_off_a_tail():
+    fish, seam = np.zeros((2, 300, 500), np.float32)
+    fish[100:150, 100:180] = fish[120:130, 180:190] = fish[100:150, 190:240] = 1
+    seam[100:103, 110:113] = 1
+    assert individuals(fish, seam, 0.5, fish.shape).detections.boxes.tolist() == [
+        [100, 100, 140, 50]
+    ]
+
+
 @pytest.mark.parametrize("fps", [5, 25])
 def test_tracks_survive_a_crossing_a_gap_and_a_faint_spell(fps):
     tracker, seen = Tracker(), set()

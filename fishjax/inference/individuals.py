@@ -17,6 +17,7 @@ _SMALLEST = 9  # Pixels of the map.
 _SMALL = 0.002  # A fish of this share of the picture is half as sure as a large one.
 _FAINT = 0.25  # The probability over which a blob that is under the threshold is looked at.
 _SEAM = 0.5
+_BACKED = 0.3  # The share of the border between two fish that must be seam.
 _DEEP = (
     0.4  # Of the greatest depth inside a blob: what is thinner does not hold two pieces together.
 )
@@ -49,6 +50,23 @@ def _bridged(fish: Float[np.ndarray, "h w"], threshold: float) -> Mask:
     return (closed > 0) & (fish > threshold / 8)
 
 
+def _joined(parts: list[Mask], seam: Mask) -> list[Mask]:
+    """Gives a part back to a larger one if no seam runs between them: it is a tail on its wrist."""
+
+    def beside(mask: Mask) -> Mask:
+        return cv2.dilate(mask.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+
+    kept, near_seam = [], beside(seam)
+    for index, part in enumerate(parts):
+        for larger in parts[index + 1 :]:
+            if (border := beside(part) & larger).any() and near_seam[border].mean() < _BACKED:
+                larger |= part
+                break
+        else:
+            kept.append(part)
+    return kept
+
+
 def _parted(blob: Mask, seam: Mask) -> list[Mask]:
     """Each pixel goes to the nearest of the thick pieces that the seam leaves, gaps and all."""
     if not (blob & seam).any():
@@ -72,7 +90,8 @@ def _parted(blob: Mask, seam: Mask) -> list[Mask]:
     for index, side in enumerate(own):
         if own.count(side) == 1:  # The seam is whole here, and says more than nearness does.
             nearest[sides == side] = index
-    return [blob & (nearest == index) for index in range(len(cores))]
+    parts = [blob & (nearest == index) for index in range(len(cores))]
+    return _joined(sorted(parts, key=np.count_nonzero), seam)
 
 
 def _polygon(mask: Mask) -> Polygon:
