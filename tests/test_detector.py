@@ -183,7 +183,7 @@ def test_every_kind_of_encoder_serves_the_detector(name):
 def test_the_wrong_kind_of_model_or_data_is_refused(detector, labelled, dataset, tmp_path, capsys):
     for flags, message in [
         (TINY | {"dataset": "masks", "data": dataset}, "needs boxes"),
-        ({"dataset": "yolo", "data": labelled}, "--config=detector"),
+        ({"stage": "supervised", "dataset": "yolo", "data": labelled}, "--config=detector"),
         ({"stage": "stage2", "model": detector}, "is a detector"),
     ]:
         assert run(workdir=tmp_path / "out", **flags) == 1
