@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 from fishjax import ops
-from fishjax.data.files import find_files
-from fishjax.data.images import Rgb, decode_image
+from fishjax.media.files import find_files
+from fishjax.media.images import Rgb, decode_image
 from fishjax.metrics import quality
 
 

@@ -15,10 +15,10 @@ from torchvision.models import detection
 from benchmarks.op_races import TORCH_DEVICE, batch_of, finished
 from benchmarks.segformer_weights import segformer_head
 from benchmarks.timing import Race, Runner
-from fishjax.data import weights
-from fishjax.data.images import Rgb
-from fishjax.data.saved_model import ModelSettings
-from fishjax.inference.detector import SpeciesModel
+from fishjax.inference import weights
+from fishjax.inference.detector import DetectorPredictor
+from fishjax.inference.model_folder import ModelSettings
+from fishjax.media.images import Rgb
 from fishjax.models.detector import Head
 from fishjax.models.encoders import ENCODERS
 from fishjax.models.layers import normalise
@@ -26,7 +26,7 @@ from fishjax.models.segmenter import Segmenter
 from fishjax.models.variables import Variables, initialise, variable_shapes
 from fishjax.ops.lowering import one_at_a_time
 from fishjax.training import loop, parallel
-from fishjax.training.segmentation import segmentation_loss
+from fishjax.training.objectives.segmentation import segmentation_loss
 
 _B0 = Segmenter(ENCODERS["mit_b0"])
 _PRECISIONS = {"float32": False, "bfloat16": True}  # Whether PyTorch casts down.
@@ -163,7 +163,7 @@ def detector(pictures: list[Rgb]) -> Iterator[Race]:
         settings = ModelSettings(
             "mobilenet_v3", height, width, 0.5, False, classes=names, head=Head()
         )
-        ours = SpeciesModel(settings, initialise(settings.detector, 0))
+        ours = DetectorPredictor(settings, initialise(settings.detector, 0))
         theirs = (
             detection.fasterrcnn_mobilenet_v3_large_fpn(
                 weights=None,

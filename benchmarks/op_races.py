@@ -11,7 +11,7 @@ import torch
 from benchmarks import op_peers
 from benchmarks.timing import Race, Runner, each, levels
 from fishjax import ops
-from fishjax.data.images import Rgb, resize
+from fishjax.media.images import Rgb, resize
 
 TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 _CASES = (

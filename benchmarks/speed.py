@@ -28,9 +28,10 @@ from matplotlib.figure import Figure
 
 from benchmarks import model_races, op_races, synthetic_races, timing
 from benchmarks.timing import Race, Result
-from fishjax.data import saved_model, video
 from fishjax.data.datasets import Dataset
-from fishjax.data.frames import evenly
+from fishjax.inference import model_folder
+from fishjax.media import video
+from fishjax.sequences import evenly_spaced
 
 _PACKAGES = "jax torch torchvision transformers kornia albumentations scikit-image numpy av"
 _COLUMNS = "work", "input", "first call, s", "fishjax, ms", "peer", "peer, ms", "speed-up", "gap"
@@ -44,7 +45,7 @@ def _process(*arguments: object) -> float:
 
 def _whole_processes(model: Path, clip: Path) -> Result:
     """Every frame of a video, from start-up to `detections.csv`: with no cache, then again."""
-    student = saved_model.read_settings(model).student
+    student = model_folder.read_settings(model).student
     if not student:
         raise SystemExit(f"{model} has no fast variant. Train one with --config=unsupervised.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -52,7 +53,7 @@ def _whole_processes(model: Path, clip: Path) -> Result:
         flags = "--stage=predict", f"--model={model}", f"--data={clip}", "--config.video.fps=0"
         first, ours = (_process("fishjax.main", *flags, f"--workdir={scratch}/{n}") for n in "ab")
         theirs = _process("benchmarks.video_peer", clip, f"{scratch}/peer.csv", *student.size[::-1])
-    size, about = next(video.shots(clip)).size, video.header(clip)
+    size, about = next(video.read_frames(clip)).size, video.read_header(clip)
     case = f"{about.frames} frames of {size[1]}x{size[0]}, {about.seconds:.0f} s"
     return Result(
         "video",
@@ -123,7 +124,7 @@ def main() -> int:
     parser.add_argument("--out", type=Path, default=Path("runs/speed"))
     given = parser.parse_args()
     dataset = Dataset("footage", given.data) if given.data else Dataset("demo")
-    pictures = [frame.image() for frame in evenly(dataset.open("train", "none").frames, 16)]
+    pictures = [frame.image() for frame in evenly_spaced(dataset.open_frames("train").frames, 16)]
 
     races: dict[str, Callable[[], Iterator[Race]]] = {
         "tps": lambda: op_races.tps(pictures),

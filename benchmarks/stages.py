@@ -17,9 +17,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import fishjax
-from fishjax.data import images, video
-from fishjax.data.files import MEDIA_SUFFIXES, find_files, is_video
-from fishjax.data.frames import evenly
+from fishjax.media import images, video
+from fishjax.media.discovery import is_video
+from fishjax.media.files import MEDIA_SUFFIXES, find_files
+from fishjax.sequences import evenly_spaced
 
 _STILLS = 40
 
@@ -35,9 +36,9 @@ def _command(*flags: str) -> None:
 
 
 def _read(source: Path) -> None:
-    for name, path in find_files(source, MEDIA_SUFFIXES).items():
-        if is_video(name):
-            sum(1 for _ in video.shots(path))
+    for path in find_files(source, MEDIA_SUFFIXES).values():
+        if is_video(path):
+            sum(1 for _ in video.read_frames(path))
         else:
             images.decode_image(path.read_bytes(), path)
 
@@ -67,7 +68,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FISHJAX_CACHE"] = f"{folder}/cache"
         (many := Path(folder, "stills")).mkdir()
-        for number, path in enumerate(evenly(list(find_files(given.data).values()), _STILLS)):
+        for number, path in enumerate(
+            evenly_spaced(list(find_files(given.data).values()), _STILLS)
+        ):
             one = Path(shutil.copy(path, many / f"{number}{path.suffix}"))
         out, model = Path(folder, "out"), f"--model={given.model}"
         inputs = {"a still": one, f"{number + 1} stills": many, "the video": given.video}

@@ -18,10 +18,11 @@ import motmetrics
 import numpy as np
 
 from fishjax import ops
-from fishjax.data import video
-from fishjax.data.labels import lifeclef, sheets
-from fishjax.data.labels.xml_file import read_xml
+from fishjax.formats import label_files, lifeclef
+from fishjax.formats.xml_file import read_xml
+from fishjax.media import video
 from fishjax.metrics import detection
+from fishjax.structures import Instances
 from fishjax.survey.tracker import Tracker
 
 
@@ -42,7 +43,7 @@ def _boxes(fish: list[Fish]) -> np.ndarray:
 def _mog2(path: Path) -> Iterator[tuple[tuple[str, int], list[Fish]]]:
     """Blobs of motion, cleaned, scored by their area, and followed by fishjax's own tracker."""
     model, tracker = cv2.createBackgroundSubtractorMOG2(), Tracker()
-    for shot in video.shots(path):
+    for shot in video.read_frames(path):
         mask: np.ndarray = (model.apply(shot.image()) > 0).view(np.uint8)
         for operation, side in ((cv2.MORPH_OPEN, 3), (cv2.MORPH_CLOSE, 7)):
             mask = cv2.morphologyEx(mask, operation, np.ones((side, side), np.uint8))
@@ -74,12 +75,15 @@ def _surveyed(path: Path) -> Found:
 
 def _lifeclef(root: Path, workdir: Path) -> None:
     labelled = lifeclef.read(root).splits["test"]
-    truths = [sheets.checked(s, (240, 320), lifeclef.SPECIES, sheets.Notes()) for s in labelled]
+    truths = [
+        label_files.to_annotations(s, (240, 320), lifeclef.SPECIES, label_files.Notes())
+        for s in labelled
+    ]
     baseline = dict(frame for path in sorted({s.path for s in labelled}) for frame in _mog2(path))
     for name, found in (("fishjax", _surveyed(workdir / "detections.csv")), ("MOG2", baseline)):
         frames = [found.get((sheet.path.name, sheet.frame or 0), []) for sheet in labelled]
         guesses = [
-            detection.Detections(_boxes(f), np.array([x.score for x in f]), np.zeros(len(f), int))
+            Instances(_boxes(f), np.array([x.score for x in f]), np.zeros(len(f), int))
             for f in frames
         ]
         scores = detection.scores(detection.rank(guesses, truths, None))
@@ -109,7 +113,7 @@ def _f4k(labels: Path, workdir: Path) -> None:
                 )
                 needed[int(frame.attributes["id"])] += thing.attributes["optional"] == "0"
                 truth[int(frame.attributes["id"])].append(fish)
-    size = next(video.shots(path)).size
+    size = next(video.read_frames(path)).size
     for name, found in (
         ("fishjax", _surveyed(workdir / "individuals.csv")),
         ("MOG2", dict(_mog2(path))),

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import op_peers
 from benchmarks.op_races import batch_of
 from benchmarks.timing import Race, each
-from fishjax.data.images import Rgb, resize
+from fishjax.media.images import Rgb, resize
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.recipe import Recipe

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from fishjax.stages.defaults import default_config
+from fishjax.config.defaults import default_config
 
 
 def get_config() -> ConfigDict:

@@ -11,7 +11,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def ahead(items: Iterator[T], most: int) -> Iterator[T]:
+def prefetch[T](items: Iterator[T], most: int) -> Iterator[T]:
     """The same items, and then the same error if any, made on another thread."""
     made: queue.Queue[tuple[Any, Exception | None]] = queue.Queue(most)
     stop = threading.Event()
@@ -35,7 +35,7 @@ def ahead(items: Iterator[T], most: int) -> Iterator[T]:
             made.get()
 
 
-def overlapped(work: Callable[[T], R], items: Iterable[T], threads: int = 2) -> Iterator[R]:
+def threaded_map[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 2) -> Iterator[R]:
     """`map`, on some items at once. The first goes alone, as it may have to compile something."""
     waiting: collections.deque[concurrent.futures.Future[R]] = collections.deque()
     with concurrent.futures.ThreadPoolExecutor(threads) as pool:

@@ -1,4 +1,3 @@
-import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -12,8 +11,6 @@ _LEADS = "PYTEST_XDIST_WORKER" not in os.environ
 if _LEADS:  # The workers share what they compile, which is most of the tests' time.
     os.environ["FISHJAX_CACHE"] = tempfile.mkdtemp(prefix="fishjax-tests-")
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
-    if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack this flag.
-        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 hypothesis.settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, database=None

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import ndimage
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fishjax.data.images import write_image
 from fishjax.main import main
+from fishjax.media.images import write_image
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.recipe import Recipe

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from benchmarks.segformer_weights import segformer_head
-from fishjax.data.weights import import_encoder, read_weights
+from fishjax.inference.weights import import_encoder, read_weights
 from fishjax.models.dinov2 import Dinov2
 from fishjax.models.encoders import ENCODERS, Encoder
 from fishjax.models.layers import normalise

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fishjax.data import images
+from fishjax.media import images
 from tests.helpers import ROOT, record, start
-from tests.test_detector import labelled  # noqa: F401 (A fixture.)
+from tests.stages.test_detector import labelled  # noqa: F401 (A fixture.)
 
 pytestmark = pytest.mark.slow
 STAGES = "unsupervised", "detector", "survey", "predict", "enhance", "generate"

@@ -12,9 +12,10 @@ import pytest
 from pycocotools import mask as rle
 
 import fishjax
-from fishjax.data import caches, images
+from fishjax.data import caches
 from fishjax.data.datasets import Dataset
-from fishjax.data.files import write_file
+from fishjax.media import images
+from fishjax.media.files import write_file
 from tests.helpers import ROOT, picture, run
 
 BLANK = np.zeros((40, 60, 3), np.uint8)
@@ -109,9 +110,9 @@ def test_run_lengths_are_read_and_those_cut_short_are_refused(tmp_path):
     mask = picture(0, BLANK.shape)[..., 0] > 128
     text = rle.encode(np.asfortranarray(mask))["counts"].decode()
     whole = coco(tmp_path, segmentation={"size": mask.shape, "counts": text})
-    np.testing.assert_array_equal(whole.open("train", "all").frames[0].mask(), mask)
+    np.testing.assert_array_equal(whole.open_masks("train").masked[0].mask(), mask)
     with pytest.raises(fishjax.InputError, match="do not cover"):
-        coco(tmp_path, segmentation={"size": mask.shape, "counts": text[:20]}).open("train", "all")
+        coco(tmp_path, segmentation={"size": mask.shape, "counts": text[:20]}).open_masks("train")
 
 
 def test_prepared_datasets_go_oldest_first_unless_in_use(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """A config that shrinks the real one to a smoke run, on the tiny encoders of tests/golden."""
 
+from fishjax.config.defaults import default_config
 from fishjax.models.encoders import ENCODERS
-from fishjax.stages.defaults import default_config
 from tests.parity import TINY
 
 ENCODERS.update(TINY)

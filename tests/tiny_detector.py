@@ -1,7 +1,7 @@
 """The detector's config, shrunk to a smoke run."""
 
+from fishjax.config.defaults import default_config
 from fishjax.models.encoders import ENCODERS
-from fishjax.stages.defaults import default_config
 from tests.parity import TINY
 
 ENCODERS.update(TINY)

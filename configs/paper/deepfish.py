@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from fishjax.stages.paper import paper_config
+from fishjax.config.paper import paper_config
 
 
 def get_config() -> ConfigDict:

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fishjax.data import images
-from fishjax.data.files import digest, file_digest
-from fishjax.data.frames import Frame, Split
-from fishjax.data.labels import coco, lifeclef, viame, voc, yolo
-from fishjax.data.labels.sheets import Labels, Notes, Sheet, checked
+from fishjax.data.frames import BoxedFrame, BoxSplit, Frame
 from fishjax.errors import InputError
+from fishjax.formats import coco, lifeclef, viame, voc, yolo
+from fishjax.formats.label_files import DatasetLabels, ImageLabels, Notes, to_annotations
+from fishjax.media import images
+from fishjax.media.files import digest, file_digest
 from fishjax.progress import log, progress
 
 READERS = {"coco": coco.read, "yolo": yolo.read, "voc": voc.read, "viame": viame.read}
 BOX_DATASETS = ("lifeclef", *READERS)
 
 
-def read_labels(dataset: str, root: Path, protocol: str) -> Labels:
+def read_labels(dataset: str, root: Path, protocol: str) -> DatasetLabels:
     return lifeclef.read(root, protocol) if dataset == "lifeclef" else READERS[dataset](root)
 
 
@@ -29,25 +29,25 @@ def _look_at(path: Path) -> tuple[str, tuple[int, int], int]:
 
 
 def _stills(
-    sheets: list[Sheet], classes: tuple[str, ...], notes: Notes
-) -> tuple[list[Frame], list[str]]:
+    sheets: list[ImageLabels], classes: tuple[str, ...], notes: Notes
+) -> tuple[list[BoxedFrame], list[str]]:
     frames, contents = [], []
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         looks = progress(threads.map(_look_at, [s.path for s in sheets]), "Checking", len(sheets))
         for sheet, (content, size, orientation) in zip(sheets, looks, strict=True):
-            truth = checked(sheet, size, classes, notes, orientation)
-            frames.append(Frame(sheet.name, sheet.path.read_bytes, truth=truth, size=size))
+            truth = to_annotations(sheet, size, classes, notes, orientation)
+            frames.append(BoxedFrame(Frame(sheet.name, sheet.path.read_bytes), truth, size))
             contents.append(content)
     return frames, contents
 
 
-def video_records(sheets: list[Sheet]) -> Iterator[dict[str, Any]]:
+def video_records(sheets: list[ImageLabels]) -> Iterator[dict[str, Any]]:
     """Each labelled frame and its plate as JPEG. `plate` is empty where there is none."""
     plate, encoded = None, b""
     for sheet, frame in progress(lifeclef.decoded(sheets), "Decoding", len(sheets)):
         if frame.plate is not None and frame.plate is not plate:
             plate, encoded = frame.plate, images.encode_image(frame.plate, ".jpg")
-        truth = checked(sheet, frame.size, lifeclef.SPECIES, Notes())
+        truth = to_annotations(sheet, frame.size, lifeclef.SPECIES, Notes())
         yield {
             "name": sheet.name,
             "image": images.encode_image(frame.image, ".jpg"),
@@ -57,8 +57,11 @@ def video_records(sheets: list[Sheet]) -> Iterator[dict[str, Any]]:
 
 
 def _video_frames(
-    sheets: list[Sheet], records: Sequence[dict[str, Any]], classes: tuple[str, ...], notes: Notes
-) -> list[Frame]:
+    sheets: list[ImageLabels],
+    records: Sequence[dict[str, Any]],
+    classes: tuple[str, ...],
+    notes: Notes,
+) -> list[BoxedFrame]:
     def read(index: int, field: str) -> bytes:
         return bytes(records[index][field])
 
@@ -70,8 +73,8 @@ def _video_frames(
         size = images.image_size(record["image"], sheet.name)
         image = functools.partial(read, index, "image")
         plate = functools.partial(read, index, "plate") if record["plate"] else None
-        truth = checked(sheet, size, classes, notes)
-        frames.append(Frame(sheet.name, image, truth=truth, size=size, read_plate=plate))
+        truth = to_annotations(sheet, size, classes, notes)
+        frames.append(BoxedFrame(Frame(sheet.name, image, read_plate=plate), truth, size))
     notes["boxes left out: the video has no such frame"] += sum(
         len(s.boxes) for s in waiting.values()
     )
@@ -79,8 +82,8 @@ def _video_frames(
 
 
 def open_boxes(
-    labels: Labels, split: str, classes: tuple[str, ...], cached_as: tuple[Path, str] | None
-) -> Split:
+    labels: DatasetLabels, split: str, classes: tuple[str, ...], cached_as: tuple[Path, str] | None
+) -> BoxSplit:
     """Boxes are numbered by `classes`.
 
     Frames of video go into TFDS records, `cached_as` a root and a purpose, or else stay in memory.
@@ -109,4 +112,4 @@ def open_boxes(
     counted = {what: count for what, count in notes.items() if count}
     for what, count in counted.items():
         log.warning("%s: %s: %d", split, what, count)
-    return Split(frames, digest(stated, *contents), classes, counted, samples)
+    return BoxSplit(frames, digest(stated, *contents), classes, counted, samples)

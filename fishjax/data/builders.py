@@ -5,7 +5,6 @@ go through the same decoder as a file on disk. `mask` or `plate` is empty where 
 """
 
 import contextlib
-import functools
 import io
 import shutil
 import threading
@@ -19,11 +18,10 @@ import tensorflow_datasets as tfds
 
 from fishjax.data.box_datasets import video_records
 from fishjax.data.caches import dataset_folder
-from fishjax.data.files import digest
-from fishjax.data.frames import Frame
-from fishjax.data.labels import lifeclef
-from fishjax.data.labels.sheets import Sheet
 from fishjax.data.layouts import LAYOUTS, Entry, Layout
+from fishjax.formats import lifeclef
+from fishjax.formats.label_files import ImageLabels
+from fishjax.media.files import digest
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True  # It would look each dataset up online.
 tfds.disable_progress_bar()
@@ -58,7 +56,7 @@ class LifeClef(_Local):
     Boxes are x, y, width and height in pixels. A label is a place in `lifeclef.SPECIES`, or -1.
     """
 
-    def _read(self, root: Path) -> dict[str, list[Sheet]]:
+    def _read(self, root: Path) -> dict[str, list[ImageLabels]]:
         return {
             split: found for split, found in lifeclef.read(root).splits.items() if split != "val"
         }
@@ -68,7 +66,7 @@ class LifeClef(_Local):
         objects = tfds.features.Sequence({"boxes": box, "labels": np.int64, "crowd": np.bool_})
         return self._described(("image", "plate"), objects=objects)
 
-    def _generate_examples(self, sheets: list[Sheet]) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _generate_examples(self, sheets: list[ImageLabels]) -> Iterator[tuple[int, dict[str, Any]]]:
         yield from enumerate(video_records(sheets))
 
 
@@ -134,26 +132,13 @@ class _Records(Sequence[dict[str, Any]]):
             return self._source[index]
 
 
-def lifeclef_records(root: Path, purpose: str, sheets: list[Sheet], content: str) -> _Records:
+def lifeclef_records(root: Path, purpose: str, sheets: list[ImageLabels], content: str) -> _Records:
     return _Records(LifeClef, root, purpose, sheets, content)
 
 
-def prepared_frames(
+def mask_records(
     dataset: str, root: Path, split: str, entries: list[Entry], content: str
-) -> list[Frame]:
-    """Frames that are read from TFDS records."""
+) -> _Records:
+    """A record for each entry, with its `image` and `mask` as encoded bytes."""
     purpose = f"{split} {any(entry.mask for entry in entries)}"
-    records = _Records(BUILDERS[dataset], root, purpose, entries, content)
-
-    def read(index: int, field: str) -> bytes:
-        return bytes(records[index][field])
-
-    return [
-        Frame(
-            entry.name,
-            functools.partial(read, index, "image"),
-            functools.partial(read, index, "mask") if entry.mask else None,
-            entry.empty,
-        )
-        for index, entry in enumerate(entries)
-    ]
+    return _Records(BUILDERS[dataset], root, purpose, entries, content)

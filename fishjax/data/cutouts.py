@@ -6,16 +6,16 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
-from fishjax.data.files import find_files
-from fishjax.data.images import opened
 from fishjax.errors import InputError
+from fishjax.media.files import find_files
+from fishjax.media.images import open_image
 from fishjax.synth.fish import SIZE
 
 MAX_CUTOUTS = 5000
 
 
 def _read(path: Path) -> UInt8[np.ndarray, "s s 4"]:
-    with opened(path.read_bytes(), path) as picture:
+    with open_image(path.read_bytes(), path) as picture:
         fish = ImageOps.exif_transpose(picture).convert("RGBA")
     solid = fish.getchannel("A").point(lambda alpha: 255 * (alpha > 127))
     if solid.getextrema()[0] == 255:

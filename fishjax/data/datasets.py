@@ -1,21 +1,24 @@
 """Opening a split of any dataset, with every file checked before the work starts."""
 
-import concurrent.futures
 import dataclasses
 import functools
 import importlib.util
 from pathlib import Path
 from typing import Literal
 
-from fishjax.data import demo, demo_video, footage, images
+from fishjax.data import demo, demo_video, sampling
 from fishjax.data.box_datasets import BOX_DATASETS, open_boxes, read_labels
-from fishjax.data.files import MEDIA_SUFFIXES, digest, find_files, is_video
-from fishjax.data.frames import Frame, Split
-from fishjax.data.labels.outlines import with_masks
-from fishjax.data.labels.sheets import Labels
-from fishjax.data.layouts import LAYOUTS, SPLITS, Entry
+from fishjax.data.frames import BoxSplit, Frame, MaskedFrame, MaskSplit, Split
+from fishjax.data.layouts import LAYOUTS, Entry
+from fishjax.data.outline_masks import with_masks
 from fishjax.errors import InputError
+from fishjax.formats.label_files import DatasetLabels
+from fishjax.formats.splits import SPLITS
+from fishjax.media import images
+from fishjax.media.discovery import is_video
+from fishjax.media.files import MEDIA_SUFFIXES, digest, find_files
 from fishjax.progress import progress
+from fishjax.threads import threaded_map
 
 DATASETS = ("demo", *LAYOUTS, *BOX_DATASETS)
 _PUBLISHED = ("deepfish", "deepsalmon", "lifeclef")
@@ -69,7 +72,7 @@ class Dataset:
         return self.name in BOX_DATASETS
 
     @functools.cached_property
-    def _labels(self) -> Labels:
+    def _labels(self) -> DatasetLabels:
         return read_labels(self.name, self.root, self.protocol)
 
     def splits(self) -> list[str]:
@@ -90,37 +93,59 @@ class Dataset:
                 f"{self.root} has no {split} split. It has: {', '.join(splits) or 'none'}."
             )
 
-    def open(self, split: str, masks: Masks, sampled: int = 300) -> Split:
-        """Frames, with their masks. From footage with video, about `sampled` of them."""
+    def open_frames(self, split: str, sampled: int = 300) -> Split:
+        """Frames with no labels. From footage with video, about `sampled` of them."""
         self._require(split)
         if self.has_boxes:
-            boxed, sheets = self.open_boxes(split), self._labels.splits[split]
-            outlined = any(any(sheet.outlines or ()) for sheet in sheets)
-            if masks == "none" or (masks == "all_or_none" and not outlined):
-                return Split(boxed.frames, boxed.digest)
-            return with_masks(boxed, sheets)
-        if self.name == "footage" and any(map(is_video, files := self.files(None))):
+            boxed = self.open_boxes(split)
+            return Split([one.frame for one in boxed.frames], boxed.digest)
+        if self.name == "demo":
+            return demo.demo_split(split)
+        if self.name == "footage" and any(map(is_video, (files := self.files(None)).values())):
+            return sampling.sample(files, sampled, tolerant=False)
+        return Split(*self._open_layout(split, "none")[1:])
+
+    def open_masks(self, split: str, masks: Masks = "all") -> MaskSplit:
+        """Frames with their masks. `masks` says which may be missing."""
+        self._require(split)
+        if self.name == "demo":
+            return demo.demo_masks(split)
+        if self.name == "footage":
             if masks == "all":
                 raise InputError(_NO_MASKS)
-            return footage.sample(files, sampled, tolerant=False)
-        if self.name == "demo":
-            return demo.demo_split(split, masks != "none")
+            return MaskSplit([], *self.open_frames(split))
+        if not self.has_boxes:
+            return self._open_layout(split, masks)
+        labels = self._labels.splits[split]
+        if masks == "all_or_none" and not any(any(one.outlines or ()) for one in labels):
+            return MaskSplit([], *self.open_frames(split))
+        return with_masks(self.open_boxes(split), labels)
+
+    def _open_layout(self, split: str, masks: Masks) -> MaskSplit:
         entries = _choose_masks(LAYOUTS[self.name](self.root)[split], masks)
-        with concurrent.futures.ThreadPoolExecutor(4) as threads:
-            content = digest(
-                *progress(threads.map(_check, entries), f"Checking {split}", len(entries))
-            )
+        checked = threaded_map(_check, entries, 4)
+        content = digest(*progress(checked, f"Checking {split}", len(entries)))
+        records = None
         if self._through_tfds():
-            from fishjax.data.builders import prepared_frames  # TFDS is slow to import.
+            from fishjax.data.builders import mask_records  # TFDS is slow to import.
 
-            return Split(prepared_frames(self.name, self.root, split, entries, content), content)
-        frames = [
-            Frame(name, image.read_bytes, mask.read_bytes if mask else None, empty)
-            for name, image, mask, empty in entries
-        ]
-        return Split(frames, content)
+            records = mask_records(self.name, self.root, split, entries, content)
 
-    def open_boxes(self, split: str, classes: tuple[str, ...] | None = None) -> Split:
+        def read(index: int, field: str) -> bytes:
+            if records is None:
+                return getattr(entries[index], field).read_bytes()
+            return bytes(records[index][field])
+
+        opened = MaskSplit([], [], content)
+        for index, entry in enumerate(entries):
+            frame = Frame(entry.name, functools.partial(read, index, "image"), entry.empty)
+            if entry.mask:
+                opened.masked.append(MaskedFrame(frame, functools.partial(read, index, "mask")))
+            else:
+                opened.unlabelled.append(frame)
+        return opened
+
+    def open_boxes(self, split: str, classes: tuple[str, ...] | None = None) -> BoxSplit:
         """Frames with boxes, numbered by a model's `classes` or else by the dataset's own."""
         if not self.has_boxes and self.name != "demo":
             raise InputError(f"This needs boxes. Name a --dataset from {', '.join(BOX_DATASETS)}.")

@@ -1,6 +1,5 @@
 """The built-in dataset: procedural scenes, some with procedural fish that training never sees."""
 
-import dataclasses
 import functools
 from pathlib import Path
 
@@ -8,10 +7,10 @@ import jax
 import numpy as np
 
 from fishjax.data.caches import cache_folder
-from fishjax.data.files import write_file
-from fishjax.data.frames import Frame, Split
-from fishjax.data.images import encode_image
-from fishjax.metrics.detection import Truth
+from fishjax.data.frames import BoxedFrame, BoxSplit, Frame, MaskedFrame, MaskSplit, Split
+from fishjax.media.files import write_file
+from fishjax.media.images import encode_image
+from fishjax.structures import Annotations
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.habitats import procedural_habitat
@@ -40,32 +39,42 @@ def _scene(split: int, index: int, empty: bool) -> tuple[bytes, bytes, np.ndarra
     return encode_image(image, ".jpg"), encode_image(mask, ".png"), boxes[boxes[:, 2] > 0]
 
 
-def demo_split(split: str, labelled: bool) -> Split:
+def demo_split(split: str) -> Split:
     """Its frames are the same whatever the seed, and each is drawn when it is first read."""
 
     def frame(index: int) -> Frame:
         empty = index % _EMPTY_EVERY[split] == 1
         scene = functools.partial(_scene, list(SIZES).index(split), index, empty)
         name = f"{'empty' if empty else 'fish'}/{split}_{index:02}.jpg"
-        return Frame(name, lambda: scene()[0], (lambda: scene()[1]) if labelled else None, empty)
+        return Frame(name, lambda: scene()[0], empty)
 
     return Split([frame(index) for index in range(SIZES[split])], f"demo-{split}")
 
 
-def demo_boxes(split: str) -> Split:
+def demo_masks(split: str) -> MaskSplit:
+    """The same frames, with their masks."""
+
+    def masked(index: int, frame: Frame) -> MaskedFrame:
+        return MaskedFrame(frame, lambda: _scene(list(SIZES).index(split), index, frame.empty)[1])
+
+    frames, digest = demo_split(split)
+    return MaskSplit([masked(*pair) for pair in enumerate(frames)], [], digest)
+
+
+def demo_boxes(split: str) -> BoxSplit:
     """The same frames, with a box for each fish."""
     frames = []
-    for index, frame in enumerate(demo_split(split, labelled=False).frames):
+    for index, frame in enumerate(demo_split(split).frames):
         boxes = _scene(list(SIZES).index(split), index, frame.empty)[2]
-        truth = Truth(boxes, np.zeros(len(boxes), int), np.zeros(len(boxes), bool))
-        frames.append(dataclasses.replace(frame, truth=truth, size=_SIZE))
-    return Split(frames, f"demo-{split}")
+        truth = Annotations(boxes, np.zeros(len(boxes), int), np.zeros(len(boxes), bool))
+        frames.append(BoxedFrame(frame, truth, _SIZE))
+    return BoxSplit(frames, f"demo-{split}")
 
 
 def demo_folder() -> Path:
     """All the frames, as files in the cache."""
     folder = cache_folder() / "demo"
-    for frame in (frame for split in SIZES for frame in demo_split(split, labelled=False).frames):
+    for frame in (frame for split in SIZES for frame in demo_split(split).frames):
         if not (folder / frame.name).exists():
             write_file(folder / frame.name, frame.read_image())
     return folder

@@ -8,9 +8,9 @@ import cv2
 import jax
 import numpy as np
 
-from fishjax.data import video
 from fishjax.data.caches import cache_folder
-from fishjax.data.images import Rgb, resize
+from fishjax.media import video
+from fishjax.media.images import Rgb, resize
 from fishjax.synth.fish import SIZE, fish_bank
 from fishjax.synth.habitats import procedural_habitat
 
@@ -53,5 +53,5 @@ def demo_videos() -> Path:
     folder = cache_folder() / "demo_videos"
     for clip in range(_CLIPS):
         if not (path := folder / f"dive{clip + 1}.mp4").exists():
-            video.write_video(path, _frames(clip), video.Header(Fraction(_RATE)))
+            video.write_video(path, _frames(clip), video.VideoHeader(Fraction(_RATE)))
     return folder

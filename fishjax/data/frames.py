@@ -3,25 +3,22 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from fishjax.data import images
-from fishjax.data.plates import Motion, motion
-from fishjax.metrics.detection import Truth
-
-T = TypeVar("T")
+from fishjax.media import images
+from fishjax.media.plates import Motion, motion
+from fishjax.structures import Annotations
 
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
+    """A picture with no label of any kind. Unsupervised training takes nothing else."""
+
     name: str
     read_image: Callable[[], bytes]
-    read_mask: Callable[[], bytes] | None = None
     empty: bool = False  # Known to show no fish.
-    truth: Truth | None = None
-    size: tuple[int, int] = (0, 0)  # The (height, width) that `truth` is measured in.
     read_plate: Callable[[], bytes] | None = None
     restless: Motion | None = None  # Where its video is nearly always astir, as weed is.
 
@@ -44,25 +41,46 @@ class Frame:
             kind &= images.resize(where, kind.shape) == 0
         return moved.max(0), new.max(0)
 
+
+class MaskedFrame(NamedTuple):
+    """A frame with a person's mask of its fish."""
+
+    frame: Frame
+    read_mask: Callable[[], bytes]
+
     def mask(self) -> images.Mask:
-        assert self.read_mask, f"{self.name} was loaded without a mask"
-        return images.decode_mask(self.read_mask(), self.name)
+        return images.decode_mask(self.read_mask(), self.frame.name)
+
+
+class BoxedFrame(NamedTuple):
+    """A frame with a person's boxes, measured in a picture of `size`, (height, width)."""
+
+    frame: Frame
+    annotations: Annotations
+    size: tuple[int, int]
+
+
+class Split(NamedTuple):
+    """Frames with no labels. The digest of a split changes whenever its frames or labels do."""
+
+    frames: list[Frame]
+    digest: str
+
+
+class MaskSplit(NamedTuple):
+    """The frames of a split that have masks, and those that have none."""
+
+    masked: list[MaskedFrame]
+    unlabelled: list[Frame]
+    digest: str
 
 
 @dataclasses.dataclass(frozen=True)
-class Split:
-    frames: list[Frame]
-    digest: str  # Changes whenever the frames or their labels do.
+class BoxSplit:
+    """Frames with boxes, whose labels index `classes`."""
+
+    frames: list[BoxedFrame]
+    digest: str
     classes: tuple[str, ...] = ("fish",)
     notes: dict[str, int] = dataclasses.field(default_factory=dict)  # On what was mended.
     samples: dict[str, list[Path]] = dataclasses.field(default_factory=dict)  # Crops, by class.
-
-    @property
-    def labelled(self) -> bool:
-        return all(frame.read_mask for frame in self.frames)
-
-
-def evenly(items: list[T], most: int) -> list[T]:
-    """Up to `most` of the items, evenly spaced."""
-    count = min(most, len(items))
-    return [items[i * len(items) // count] for i in range(count)]

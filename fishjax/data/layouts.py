@@ -7,17 +7,9 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from fishjax.data.files import digest, find_files
 from fishjax.errors import InputError
-
-SPLITS = ("train", "val", "test")
-SPLIT_FOLDERS = {
-    "train": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-}
+from fishjax.formats.splits import SPLIT_FOLDERS, SPLITS, hashed_splits
+from fishjax.media.files import find_files
 
 
 class Entry(NamedTuple):
@@ -72,14 +64,6 @@ def _pairs(root: Path, prefix: str = "") -> list[Entry]:
         mask = found[0] if found else root / "masks" / f"{stem}.png"
         entries.append(entry._replace(name=prefix + entry.name, mask=mask))
     return entries
-
-
-def hashed_splits(names: list[str]) -> list[str]:
-    """A split for each name: 80/10/10, in the order of their hashes."""
-    tenth, order = max(round(len(names) / 10), 1), sorted(names, key=digest)
-    chosen = {name: ("val", "test", "train")[min(i // tenth, 2)] for i, name in enumerate(order)}
-    chosen[order[-1]] = "train"
-    return [chosen[name] for name in names]
 
 
 def masks(root: Path) -> Layout:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from jax.typing import ArrayLike
 
-from fishjax.data import images
 from fishjax.errors import InputError
+from fishjax.media import images
 
 Picture = ArrayLike | str | os.PathLike[str]
 

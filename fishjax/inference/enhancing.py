@@ -5,7 +5,7 @@ import functools
 import jax
 import numpy as np
 
-from fishjax.data.images import Rgb
+from fishjax.media.images import Rgb
 from fishjax.ops import enhancers
 from fishjax.ops.enhancers import Memory
 

@@ -3,26 +3,26 @@
 import os
 from pathlib import Path
 
-from fishjax.data import saved_model
-from fishjax.inference.detector import SpeciesModel
-from fishjax.inference.model import Model
+from fishjax.inference import model_folder
+from fishjax.inference.detector import DetectorPredictor
+from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.models.variables import Variables
 
-AnyModel = Model | SpeciesModel
+Predictor = SegmenterPredictor | DetectorPredictor
 
 
-def at_work(settings: saved_model.ModelSettings, variables: Variables) -> AnyModel:
-    return (SpeciesModel if settings.head else Model)(settings, variables)
+def make_predictor(settings: model_folder.ModelSettings, variables: Variables) -> Predictor:
+    return (DetectorPredictor if settings.head else SegmenterPredictor)(settings, variables)
 
 
-def variant(model: AnyModel, name: str, video: bool = False) -> AnyModel:
+def variant(model: Predictor, name: str, video: bool = False) -> Predictor:
     """`auto` is `fast` for video, where the model has it. A detector has one variant alone."""
     if name == "auto":
         name = "fast" if video and model.settings.student else "accurate"
-    return model.using(name) if isinstance(model, Model) else model
+    return model.using(name) if isinstance(model, SegmenterPredictor) else model
 
 
-def load(folder: str | os.PathLike[str]) -> AnyModel:
+def load(folder: str | os.PathLike[str]) -> Predictor:
     """Opens a model folder, or the workdir that holds one. It never uses the network."""
     path = Path(folder).expanduser()
-    return at_work(saved_model.read_settings(path), saved_model.read_variables(path))
+    return make_predictor(model_folder.read_settings(path), model_folder.read_variables(path))

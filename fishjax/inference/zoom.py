@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from fishjax.data.images import Rgb
+from fishjax.media.images import Rgb
 
 Logits = Float[np.ndarray, "h w channels"]  # Those of fish come first.
 

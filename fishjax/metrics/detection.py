@@ -4,42 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool
 
 from fishjax.ops.boxes import box_iou
+from fishjax.structures import UNKNOWN, Annotations, Instances
 
-UNKNOWN = -1  # The label of a fish whose species is not one of the classes.
-LEAST_SCORE = 0.05  # Weaker detections are neither kept nor scored.
 _OVERLAPS = np.linspace(0.5, 0.95, 10)
 _COCO_MOST = 100  # Detections of one class in one picture.
-
-
-class Truth(NamedTuple):
-    """The true boxes of one picture."""
-
-    boxes: Float[np.ndarray, "n 4"]
-    labels: Int[np.ndarray, " n"]
-    crowd: Bool[np.ndarray, " n"]  # A region where a detection of its class is not judged.
-
-
-class Detections(NamedTuple):
-    """The fish found in one picture, best first. Boxes are x, y, width and height in its pixels."""
-
-    boxes: Float[np.ndarray, "n 4"]
-    scores: Float[np.ndarray, " n"]
-    labels: Int[np.ndarray, " n"]  # Places in the model's `classes`.
-
-    def where(self, chosen: np.ndarray) -> "Detections":
-        return Detections(*(column[chosen] for column in self))
-
-    def over(self, threshold: float) -> "Detections":
-        """The fish that count: those over `threshold`, each under its likeliest label alone."""
-        sure = self.where(self.scores > threshold)
-        return sure.where(np.sort(np.unique(sure.boxes, axis=0, return_index=True)[1]))
-
-    def scaled(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Detections":
-        """For the same picture at a `new` (height, width)."""
-        return self._replace(boxes=self.boxes * np.tile(np.divide(new, old)[::-1], 2))
 
 
 class Ranking(NamedTuple):
@@ -71,7 +42,7 @@ def _judge(boxes: np.ndarray, true: np.ndarray, regions: np.ndarray) -> np.ndarr
     return np.stack([hits, ~hits & ~excused])
 
 
-def rank(found: Sequence[Detections], truths: Sequence[Truth], label: int | None) -> Ranking:
+def rank(found: Sequence[Instances], truths: Sequence[Annotations], label: int | None) -> Ranking:
     """With no `label`, species are set aside. With one, fish of unknown species are regions."""
     scores, verdicts, places = (
         [np.zeros(0)],
@@ -82,12 +53,12 @@ def rank(found: Sequence[Detections], truths: Sequence[Truth], label: int | None
     for detections, truth in zip(found, truths, strict=True):
         boxes, regions = truth.boxes, truth.crowd
         if label is not None:
-            detections = detections.where(detections.labels == label)
+            detections = detections.select(detections.labels == label)
             chosen = (truth.labels == label) | (truth.labels == UNKNOWN)
             boxes, regions = boxes[chosen], (regions | (truth.labels == UNKNOWN))[chosen]
         true += int((~regions).sum())
         if len(detections.scores):
-            detections = detections.where(np.argsort(-detections.scores, kind="stable"))
+            detections = detections.select(np.argsort(-detections.scores, kind="stable"))
             verdicts.append(_judge(detections.boxes.astype(float), boxes.astype(float), regions))
             scores.append(detections.scores)
             places.append(np.arange(len(detections.scores), dtype=float))

@@ -8,24 +8,24 @@ from jaxtyping import Bool, Float, Int
 _LEVELS = 1 << 16  # A power of two, so that binning a float is exact.
 
 
-class Tally(NamedTuple):
+class PixelCounts(NamedTuple):
     """Pixel counts, in fixed memory however many frames they cover. Row 1 is the true fish."""
 
     levels: Int[np.ndarray, "2 levels"]  # By probability.
     verdicts: Int[np.ndarray, "2 2"]  # Column 1 is over the threshold.
 
-    def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.levels + other.levels, self.verdicts + other.verdicts)
+    def plus(self, other: "PixelCounts") -> "PixelCounts":
+        return PixelCounts(self.levels + other.levels, self.verdicts + other.verdicts)
 
 
-def tally(
+def count_pixels(
     probability: Float[np.ndarray, "*shape"], truth: Bool[np.ndarray, "*shape"], threshold: float
-) -> Tally:
+) -> PixelCounts:
     """Counts the pixels of one frame."""
     sides = probability[~truth], probability[truth]
     levels = (np.minimum((p * _LEVELS).astype(np.intp), _LEVELS - 1) for p in sides)
     over = [np.count_nonzero(p > threshold) for p in sides]
-    return Tally(
+    return PixelCounts(
         np.stack([np.bincount(found, minlength=_LEVELS) for found in levels]),
         np.array([[len(p) - n, n] for p, n in zip(sides, over, strict=True)]),
     )
@@ -39,14 +39,14 @@ class Curve(NamedTuple):
     recall: Float[np.ndarray, " n"]
 
 
-def pr_curve(counts: Tally) -> Curve:
+def pr_curve(counts: PixelCounts) -> Curve:
     """A pixel of probability 0 is never a detection, so a model that finds nothing has no curve."""
     held = np.flatnonzero(counts.levels[:, 1:].sum(0))[::-1] + 1
     false, true = np.cumsum(counts.levels[:, held], 1)
     return Curve(held / _LEVELS, true / (true + false), true / max(counts.levels[1].sum(), 1))
 
 
-def scores(counts: Tally) -> dict[str, float]:
+def scores(counts: PixelCounts) -> dict[str, float]:
     """Percentages; a ratio of 0 to 0 counts as 0.
 
     `best_iou` is at `best_threshold`, which is read off these very labels. It shows how much

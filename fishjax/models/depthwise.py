@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 Kernel = Float[Array, "k k 1 c"]
 
 
 def _shifts(padded: Array, side: int, stride: int) -> list[Array]:
-    padded = kept(padded)  # Or each shift works out its input again.
+    padded = materialize(padded)  # Or each shift works out its input again.
     height, width = (n - side + 1 for n in padded.shape[1:3])
     return [
         jax.lax.slice(
@@ -40,11 +40,11 @@ def _forward(x: Array, kernel: Kernel, stride: int) -> tuple[Array, tuple[Array,
 def _overlap(x: Array, grad: Array) -> Float[Array, " c"]:
     """A sum needs its terms stored, so quarters of the rows are first added to each other."""
     parts = math.gcd(x.shape[1], 4) if x[0].size > 1 << 16 else 1
-    return kept(functools.reduce(jnp.add, jnp.split(x * grad, parts, 1))).sum((0, 1, 2))
+    return materialize(functools.reduce(jnp.add, jnp.split(x * grad, parts, 1))).sum((0, 1, 2))
 
 
 def _backward(stride: int, saved: tuple[Array, Kernel], grad: Array) -> tuple[Array, Array]:
-    (padded, kernel), grad = saved, kept(grad)
+    (padded, kernel), grad = saved, materialize(grad)
     reach = len(kernel) // 2
     spread = [(reach, reach + (n - 2 * reach - 1) % stride, stride - 1) for n in padded.shape[1:3]]
     dilated = jax.lax.pad(grad, jnp.zeros((), grad.dtype), [(0, 0, 0), *spread, (0, 0, 0)])

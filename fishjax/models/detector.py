@@ -45,7 +45,7 @@ class Head:
     proposals: int = 100
 
 
-class Verdicts(NamedTuple):
+class RegionOutputs(NamedTuple):
     """The second stage's view of each region."""
 
     logits: Float[Array, "b r classes+1"]  # The background comes last.
@@ -53,7 +53,7 @@ class Verdicts(NamedTuple):
     appearance: Float[Array, "b r 4 c"] | None  # Of its parts.
 
 
-class Found(NamedTuple):
+class PaddedDetections(NamedTuple):
     """A row for each likely species of each proposal. Suppressed ones have a score of 0."""
 
     boxes: Float[Array, "*b n 4"]
@@ -83,7 +83,7 @@ def best_proposals(
     return boxes[first], kept[first]
 
 
-def _settle(boxes: Array, chances: Float[Array, "n classes"]) -> Found:
+def _settle(boxes: Array, chances: Float[Array, "n classes"]) -> PaddedDetections:
     """One box for each fish, whatever its species. The boxes that it suppresses vote on it."""
     fish = chances.sum(1)
     votes = (ops.box_iou(boxes, boxes) > _VOTE) * fish**2
@@ -92,7 +92,7 @@ def _settle(boxes: Array, chances: Float[Array, "n classes"]) -> Found:
     shares, labels = jax.lax.top_k(species, min(_GUESSES, species.shape[1]))
     scores = (ops.nms(boxes, fish, _FINAL_NMS) * fish)[:, None] * shares.at[:, 0].power(_DOUBT)
     boxes = jnp.matmul(votes, boxes, precision="highest").repeat(shares.shape[1], 0)
-    return Found(boxes, scores.ravel(), labels.ravel())
+    return PaddedDetections(boxes, scores.ravel(), labels.ravel())
 
 
 class Detector(nn.Module):
@@ -148,7 +148,7 @@ class Detector(nn.Module):
 
     def judge(
         self, maps: Maps, boxes: Float[Array, "b r 4"], train: Training | None = None
-    ) -> Verdicts:
+    ) -> RegionOutputs:
         wider = ops.decode_boxes(jnp.log(jnp.array([1, 1, _CONTEXT, _CONTEXT])), boxes)
         fine = drop(maps[1], 0.2, train, channels=True)
         x = jax.vmap(ops.roi_align, (0, 0, None))(fine, wider / STRIDES[1], 7)
@@ -162,9 +162,9 @@ class Detector(nn.Module):
             pooled = jax.vmap(jax.vmap(parts.pool))(cells, windows)
             x = jnp.concatenate([x, pooled.reshape(*boxes.shape[:2], -1)], -1)
         x = drop(x, 0.3, train and train.fold(1), channels=True)
-        return Verdicts(self.species(x), offsets, appearance)
+        return RegionOutputs(self.species(x), offsets, appearance)
 
-    def __call__(self, images: Images, motion: Array | None = None) -> Found:
+    def __call__(self, images: Images, motion: Array | None = None) -> PaddedDetections:
         maps, size = self.features(images, motion), images.shape[1:3]
         choose = jax.vmap(functools.partial(best_proposals, size=size, count=self.head.proposals))
         boxes, real = choose(*self.propose(maps))

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from fishjax import ops
 from fishjax.models.precision import Dense, attend, matmul
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 Images = Shaped[Array, "batch h w 3"]
 Maps = tuple[Float[Array, "batch _ _ _"], ...]
@@ -65,9 +65,11 @@ def resize(x: Float[Array, "b h w c"], size: tuple[int, ...]) -> Float[Array, "b
     down, across = _resizer(height, size[0]), _resizer(width, size[1])
     product = functools.partial(jnp.matmul, precision="highest")
     if channels < 8:  # Too few to fill a vector, so the rows must.
-        planes = product(kept(jnp.moveaxis(x, 3, 1)), across.T)
+        planes = product(materialize(jnp.moveaxis(x, 3, 1)), across.T)
         return jnp.moveaxis(
-            kept(product(jnp.broadcast_to(down, (batch, channels, *down.shape)), planes)), 1, 3
+            materialize(product(jnp.broadcast_to(down, (batch, channels, *down.shape)), planes)),
+            1,
+            3,
         )
     x = product(jnp.broadcast_to(across, (batch, height, *across.shape)), x)
     x = product(jnp.broadcast_to(down, (batch, *down.shape)), x.reshape(batch, height, -1))
@@ -78,7 +80,7 @@ def cells(x: Shaped[Array, "b h w c"], side: int) -> Shaped[Array, "b _ _ _"]:
     """Folds each square of `side` pixels into channels. A dense layer on it beats a convolution."""
     batch, height, width, _ = x.shape
     x = x.reshape(batch, height // side, side, width // side, -1).swapaxes(2, 3)
-    return kept(x.reshape(*x.shape[:3], -1))
+    return materialize(x.reshape(*x.shape[:3], -1))
 
 
 class Tiles(nn.Module):

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 from fishjax.models.depthwise import depthwise
 from fishjax.models.layers import Attention, Maps, Tiles, Training, drop
 from fishjax.models.precision import Dense
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 _EPSILON = 1e-5
 _DROP_PATH = 0.1  # The rate of stochastic depth in the last block; the first has none.
@@ -56,7 +56,7 @@ class MixTransformer(nn.Module):
         for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
             size, stride = (3, 2) if stage else (7, 4)
             x = nn.Conv(width, (size, size), stride, size // 2, name=f"patches{stage}")(x)
-            x = kept(x)
+            x = materialize(x)
             x = nn.LayerNorm(_EPSILON, name=f"patches_norm{stage}")(x)
             numbers = sum(self.depths[:stage]) + jnp.arange(depth)
             rates = _DROP_PATH * numbers / (sum(self.depths) - 1)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 Heads = Float[Array, "batch tokens heads c"]
 
@@ -39,7 +39,7 @@ def _product(a: Array, b: Array, over: tuple[int, int]) -> Array:
     axes = ((over[0],), (over[1],)), ((), ())
     product = jax.lax.dot_general(left, right, axes, preferred_element_type=jnp.result_type(a, b))
     # A CPU would fuse a bias into this, and add it a few numbers at a time.
-    return kept(product) if product.shape[-1] <= 32 else product
+    return materialize(product) if product.shape[-1] <= 32 else product
 
 
 @jax.custom_vjp
@@ -49,8 +49,8 @@ def _rows_times(x: Float[Array, "n c"], kernel: Float[Array, "c d"]) -> Float[Ar
 
 def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     """JAX's own rule has a CPU transpose the large `grad` for the kernel's sake."""
-    (x, kernel), grad = saved, kept(grad)
-    return _product(grad, kernel, (1, 1)), kept(_product(kept(x), grad, (0, 0)))
+    (x, kernel), grad = saved, materialize(grad)
+    return _product(grad, kernel, (1, 1)), materialize(_product(materialize(x), grad, (0, 0)))
 
 
 _rows_times.defvjp(lambda x, kernel: (_rows_times(x, kernel), (x, kernel)), _backward)

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from fishjax.models.layers import Maps, resize
 from fishjax.models.precision import Dense
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 STRIDES = 4, 8, 16
 _MOTION_WIDTHS = 16, 32, 48
@@ -37,11 +37,11 @@ class Pyramid(nn.Module):
         for index in reversed(range(len(maps))):
             level = min(index, len(STRIDES) - 1)
             shape = tuple(-(-side // STRIDES[level]) for side in size)
-            own = kept(nn.standardize(maps[index], epsilon=1e-3))
+            own = materialize(nn.standardize(maps[index], epsilon=1e-3))
             own = resize(Dense(self.width, name=f"lateral{index}")(own), shape)
             if motion and index == level:
                 own += Dense(self.width, use_bias=False, name=f"motion{level}")(motion[level])
             x = levels[level] = own if x is None else own + resize(x, shape)
-        return kept(
+        return materialize(
             tuple(levels[level] / (len(STRIDES) - level) ** 0.5 for level in sorted(levels))
         )

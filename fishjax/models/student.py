@@ -9,7 +9,7 @@ from fishjax import ops
 from fishjax.models.encoders import Encoder
 from fishjax.models.layers import Images, Training, cells, normalise, resize
 from fishjax.models.precision import Dense
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 MULTIPLE = 32  # Of the sides of its input.
 _WIDTHS = 24, 32, 64  # At strides 4, 8 and 16.
@@ -43,7 +43,7 @@ class Student(nn.Module):
             ops.to_float(cells(x, 4)) for x in (images, images if plates is None else plates)
         )
         motion = (pixels - behind) * known
-        detail = kept(pixels @ _LESS_THE_MEAN)
+        detail = materialize(pixels @ _LESS_THE_MEAN)
         # Each is squashed, so that a faint edge in murky water counts nearly as a bold one does.
         cues = [x / (jnp.abs(x) + knee) for x, knee in ((motion, 0.06), (detail, 0.02))]
         cue = jnp.concatenate([*cues, jnp.broadcast_to(known, (*pixels.shape[:3], 1))], -1)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 Boxes = TypeVar("Boxes", Array, np.ndarray)  # Of shape (..., 4). NumPy arrays stay so.
 _MOST_GROWTH = math.log(32)
@@ -20,19 +20,21 @@ def mask_box(mask: Bool[ArrayLike, "h w"]) -> Int[Array, "4"]:
     >>> mask_box(jnp.zeros((4, 6), bool).at[1:3, 2:5].set(True)).tolist()
     [2, 1, 3, 2]
     """
-    mask = kept(jnp.asarray(mask, bool).astype(jnp.float32))  # A CPU reduces floats far faster.
-    columns, rows = kept((mask.max(0) > 0, mask.max(1) > 0))
+    mask = materialize(
+        jnp.asarray(mask, bool).astype(jnp.float32)
+    )  # A CPU reduces floats far faster.
+    columns, rows = materialize((mask.max(0) > 0, mask.max(1) > 0))
     x, y = jnp.argmax(columns), jnp.argmax(rows)
     right, bottom = len(columns) - jnp.argmax(columns[::-1]), len(rows) - jnp.argmax(rows[::-1])
     return jnp.stack([x, y, right - x, bottom - y]) * rows.any()
 
 
-def box_centres(boxes: Boxes) -> Boxes:
+def box_centres[Boxes: (Array, np.ndarray)](boxes: Boxes) -> Boxes:
     """The (x, y) in the middle of each box."""
     return boxes[..., :2] + boxes[..., 2:] / 2
 
 
-def clip_boxes(boxes: Boxes, size: tuple[int, ...]) -> Boxes:
+def clip_boxes[Boxes: (Array, np.ndarray)](boxes: Boxes, size: tuple[int, ...]) -> Boxes:
     """The part of each box inside an image of `size` (height, width)."""
     xp = boxes.__array_namespace__()
     limit = xp.asarray(size[1::-1], dtype=boxes.dtype)
@@ -40,7 +42,9 @@ def clip_boxes(boxes: Boxes, size: tuple[int, ...]) -> Boxes:
     return xp.concat([start, end - start], axis=-1)
 
 
-def box_iou(a: Boxes, b: Boxes, regions: Bool[ArrayLike, "*m"] = False) -> Boxes:
+def box_iou[Boxes: (Array, np.ndarray)](
+    a: Boxes, b: Boxes, regions: Bool[ArrayLike, "*m"] = False
+) -> Boxes:
     """The IoU of each of `a` with each of `b`; over the area of `a` alone for `b`'s `regions`.
 
     >>> box_iou(jnp.array([[0.0, 0, 2, 2]]), jnp.array([[1.0, 0, 3, 2]])).tolist()
@@ -110,4 +114,4 @@ def roi_align(
     height, width, channels = features.shape
     rows = weights(1, height).reshape(-1, height) @ features.reshape(height, -1)
     across = jnp.broadcast_to(weights(0, width)[:, None], (len(boxes), side, side, width))
-    return kept(across) @ rows.reshape(len(boxes), side, width, channels)
+    return materialize(across) @ rows.reshape(len(boxes), side, width, channels)

@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 from fishjax.ops.pixels import Planes, to_dtype, to_float
 
 
 def gaussian_matrix(length: int, sigma: Float[Array, ""]) -> Float[Array, "length length"]:
     """Blurs an axis. Each row sums to 1."""
     offsets = jnp.arange(length, dtype=jnp.float32)[:, None] - jnp.arange(length, dtype=jnp.float32)
-    exponent = offsets**2 * kept(-0.5 / jnp.maximum(sigma, 1e-3) ** 2)
-    weights = kept(jnp.where(exponent > -18, jnp.exp(jnp.maximum(exponent, -18)), 0))
-    return kept(weights * kept(1 / weights.sum(1, keepdims=True)))
+    exponent = offsets**2 * materialize(-0.5 / jnp.maximum(sigma, 1e-3) ** 2)
+    weights = materialize(jnp.where(exponent > -18, jnp.exp(jnp.maximum(exponent, -18)), 0))
+    return materialize(weights * materialize(1 / weights.sum(1, keepdims=True)))
 
 
 def gaussian_blur(
@@ -44,14 +44,14 @@ def mirrored(positions: Int[np.ndarray, " n"], length: int) -> Int[np.ndarray, "
 def _stencil(x: Planes, side: int, dilation: int, join: Callable[[list[Array]], Array]) -> Planes:
     """Joins the `side` neighbours of each pixel in its column, and then those in its row."""
     reach, shape = side // 2 * dilation, x.shape
-    x = kept(x)
+    x = materialize(x)
     for axis in (x.ndim - 2, x.ndim - 1):
         length = shape[axis]
         edges = (mirrored(np.arange(reach) + start, length) for start in (-reach, length))
-        before, after = kept([jnp.take(x, edge, axis, mode="clip") for edge in edges])
-        x = kept(jnp.concatenate([before, x, after], axis))
+        before, after = materialize([jnp.take(x, edge, axis, mode="clip") for edge in edges])
+        x = materialize(jnp.concatenate([before, x, after], axis))
         starts = range(0, 2 * reach + 1, dilation)
-        x = kept(join([jax.lax.slice_in_dim(x, i, i + length, axis=axis) for i in starts]))
+        x = materialize(join([jax.lax.slice_in_dim(x, i, i + length, axis=axis) for i in starts]))
     return x
 
 
@@ -78,8 +78,8 @@ def _through_few(x: Planes, factors: Callable[[int], tuple[ArrayLike, ArrayLike]
     """
     (find_y, spread_y), (find_x, spread_x) = map(factors, x.shape[-2:])
     product = functools.partial(jnp.matmul, precision="highest")
-    few = product(find_y, product(kept(x), jnp.transpose(find_x)))
-    return kept(product(kept(product(jnp.transpose(spread_y), few)), spread_x))
+    few = product(find_y, product(materialize(x), jnp.transpose(find_x)))
+    return materialize(product(materialize(product(jnp.transpose(spread_y), few)), spread_x))
 
 
 def box_mean(x: Planes, side: int) -> Planes:

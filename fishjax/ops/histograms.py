@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
-from fishjax.ops.lowering import kept, one_at_a_time, take, tally
+from fishjax.ops.lowering import materialize, one_at_a_time, take, tally
 from fishjax.ops.pixels import to_dtype, to_float
 
 LEVELS = 256
@@ -19,14 +19,14 @@ def histograms(planes: Sequence[Array], mask: Bool[Array, "..."] | None) -> Int[
         level = (x if x.dtype == jnp.uint8 else to_dtype(to_float(x), jnp.uint8)).astype(jnp.int32)
         return tally(level if mask is None else jnp.where(mask, level, LEVELS), LEVELS + 1)
 
-    return kept(jnp.stack([one(x) for x in planes])[:, :LEVELS])
+    return materialize(jnp.stack([one(x) for x in planes])[:, :LEVELS])
 
 
 @jax.vmap
 def matching_tables(counts: Int[Array, " levels"], wanted: Int[Array, " levels"]) -> Array:
     """G⁻¹(H(level)) for each channel. G⁻¹ runs straight between the levels that are `wanted`."""
     sums = jnp.cumsum(jnp.stack([counts, wanted]), 1)
-    share, goal = kept(sums / jnp.maximum(sums[:, -1:], 1))
+    share, goal = materialize(sums / jnp.maximum(sums[:, -1:], 1))
     # The first level at which G passes a share is one that is wanted, and so is the first that has
     # the value of G before it.
     above = jnp.searchsorted(goal, share, "right")
@@ -35,16 +35,16 @@ def matching_tables(counts: Int[Array, " levels"], wanted: Int[Array, " levels"]
     above = jnp.where(above == LEVELS, below, above)
     low, high = take(goal, below), take(goal, above)
     along = jnp.clip((share - low) / jnp.maximum(high - low, 1e-12), 0, 1)
-    return kept((below + along * (above - below)) / (LEVELS - 1))
+    return materialize((below + along * (above - below)) / (LEVELS - 1))
 
 
 def look_up(table: Float[Array, " n"], values: Array, start: ArrayLike = 0) -> Array:
     """Takes `values` through the 256 levels of `table` from `start`. Floats are interpolated."""
     if values.dtype == jnp.uint8:
-        return take(kept(to_dtype(table, jnp.uint8)), values.astype(jnp.int32) + start)
+        return take(materialize(to_dtype(table, jnp.uint8)), values.astype(jnp.int32) + start)
     position = jnp.clip(to_float(values), 0, 1) * (LEVELS - 1)
     level = jnp.minimum(position.astype(jnp.int32), LEVELS - 2)
-    low, high = (take(part, level + start) for part in kept((table[:-1], table[1:])))
+    low, high = (take(part, level + start) for part in materialize((table[:-1], table[1:])))
     return to_dtype(low + (position - level) * (high - low), values.dtype)
 
 
@@ -62,8 +62,8 @@ def _match(image: Array, reference: Array, chosen: Array | None, counted: Array 
     tables = matching_tables(counts, wanted).ravel()
     matched = look_up(tables, image, jnp.arange(len(channels)) * LEVELS)
     if chosen is not None:
-        matched = jnp.where(chosen[..., None], kept(matched), image)
-    return matched if counted is None else jnp.where(counted.any(), kept(matched), image)
+        matched = jnp.where(chosen[..., None], materialize(matched), image)
+    return matched if counted is None else jnp.where(counted.any(), materialize(matched), image)
 
 
 def match_histograms(

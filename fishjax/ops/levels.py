@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
-from fishjax.ops.lowering import kept, lowered, one_at_a_time, tally
+from fishjax.ops.lowering import lowered, materialize, one_at_a_time, tally
 from fishjax.ops.pixels import from_planes, to_planes
 
 # An enhancement passes each whole-picture statistic through one of these, and uses the answer.
@@ -22,7 +22,7 @@ def as_measured(statistic: Array) -> Array:
     return statistic
 
 
-def enhancement(enhance: Enhance) -> Enhance:
+def enhancement[Enhance: Callable[..., Array]](enhance: Enhance) -> Enhance:
     """Compiles it for each set of settings, unless those are arrays or there is a `hold`."""
 
     @functools.lru_cache(16)
@@ -56,9 +56,9 @@ def _counted(values: Float[Array, "c n"], rank: float) -> Float[Array, "2 c"]:
     least, most = values.min(1, keepdims=True), values.max(1, keepdims=True)
     step = jnp.maximum(most - least, 1e-20) / (_BINS - 1)
     bins = jnp.clip(((values - least) * (1 / step) + 0.5).astype(jnp.int32), 0, _BINS - 1)
-    below = jnp.cumsum(kept(jnp.stack([tally(x, _BINS) for x in bins])), 1)
+    below = jnp.cumsum(materialize(jnp.stack([tally(x, _BINS) for x in bins])), 1)
     places = jnp.array([rank, values.shape[1] - 1 - rank])[:, None, None]
-    return least.T + step.T * jnp.sum(kept(below) <= jnp.round(places), 2, jnp.float32)
+    return least.T + step.T * jnp.sum(materialize(below) <= jnp.round(places), 2, jnp.float32)
 
 
 def percentiles(planes: Float[Array, "c h w"], percent: float) -> Float[Array, "2 c 1 1"]:
@@ -66,13 +66,13 @@ def percentiles(planes: Float[Array, "c h w"], percent: float) -> Float[Array, "
     values = planes.reshape(len(planes), -1)
     rank = (values.shape[1] - 1) * percent / 100
     exact, quick = (functools.partial(way, rank=rank) for way in (_ranked, _counted))
-    return kept((lowered(exact, quick) if values.shape[1] >= 2 * _BINS else exact)(values))[
+    return materialize((lowered(exact, quick) if values.shape[1] >= 2 * _BINS else exact)(values))[
         ..., None, None
     ]
 
 
 def stretch_planes(planes: Float[Array, "c h w"], hold: Hold, percent: float = 0.5) -> Array:
-    low, high = hold(percentiles(planes := kept(planes), percent))
+    low, high = hold(percentiles(planes := materialize(planes), percent))
     flat = high - low <= 1e-3
     return jnp.clip((planes - low * ~flat) / jnp.where(flat, 1, high - low), 0, 1)
 
@@ -109,7 +109,7 @@ def balance(
     shortfall = hold(jnp.maximum(x[1].mean() - x[0].mean(), 0))
     x = x.at[0].add(red * shortfall * (1 - x[0]) * x[1])
 
-    low, high = hold(percentiles(x := kept(x), percent))
+    low, high = hold(percentiles(x := materialize(x), percent))
     span = jnp.maximum(high - low, 1 / gain)
     x = jnp.clip((x - low * (1 - span) / jnp.maximum(1 - high + low, 1e-6)) / span, 0, 1)
 

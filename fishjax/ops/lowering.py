@@ -17,11 +17,11 @@ def on_cpu() -> bool:
 
 
 @jax.jit
-def _handed_on(arrays: T) -> T:
+def _handed_on[T](arrays: T) -> T:
     return jax.lax.optimization_barrier(arrays)
 
 
-def kept(arrays: T) -> T:
+def materialize[T](arrays: T) -> T:
     """The same arrays, worked out once and stored.
 
     XLA otherwise fuses them into each reader, which then repeats their work, and often stops using
@@ -44,13 +44,13 @@ def tally(index: Int[Array, "..."], length: int) -> Int[Array, " length"]:
     return places.add(1, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def lowered(plain: Callable[..., T], quick: Callable[..., T]) -> Callable[..., T]:
+def lowered[T](plain: Callable[..., T], quick: Callable[..., T]) -> Callable[..., T]:
     """A function of arrays whose values come from `quick` on a CPU. All else is from `plain`."""
     either = jax.custom_jvp(lambda *arrays: quick(*arrays))
     either.defjvp(functools.partial(jax.jvp, plain))
     return lambda *arrays: (either if on_cpu() else plain)(*arrays)
 
 
-def one_at_a_time(function: Callable[..., T]) -> Callable[..., T]:
+def one_at_a_time[T](function: Callable[..., T]) -> Callable[..., T]:
     """Compiles it. Under `vmap` a CPU loops over the batch, so each picture stays in its cache."""
     return jax.jit(lowered(function, jax.custom_batching.sequential_vmap(function)))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, Shaped, UInt8, UInt32
 
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 Planes = Float[Array, "*channels h w"]  # Channels first, so that a CPU vectorises along the rows.
 
@@ -54,15 +54,17 @@ def channel(words: UInt32[Array, "*shape"], number: int) -> Float[Array, "*shape
 
 def unpack(words: UInt32[Array, "*shape"], count: int) -> UInt8[Array, "*shape count"]:
     """All of them, side by side."""
-    return (kept(words)[..., None] >> 8 * jnp.arange(count, dtype=jnp.uint32)).astype(jnp.uint8)
+    return (materialize(words)[..., None] >> 8 * jnp.arange(count, dtype=jnp.uint32)).astype(
+        jnp.uint8
+    )
 
 
 def to_planes(image: Shaped[ArrayLike, "h w 3"]) -> Float[Array, "3 h w"]:
     if jnp.ndim(image) != 3 or jnp.shape(image)[2] != 3:
         raise ValueError(f"An RGB image is height x width x 3, not {jnp.shape(image)}.")
-    return kept(to_float(jnp.moveaxis(jnp.asarray(image), 2, 0)))
+    return materialize(to_float(jnp.moveaxis(jnp.asarray(image), 2, 0)))
 
 
 def from_planes(planes: Float[Array, "3 h w"], like: ArrayLike) -> Shaped[Array, "h w 3"]:
     """Undoes `to_planes(like)`, clipping to the range."""
-    return jnp.moveaxis(kept(to_dtype(jnp.clip(planes, 0, 1), jnp.result_type(like))), 0, 2)
+    return jnp.moveaxis(materialize(to_dtype(jnp.clip(planes, 0, 1), jnp.result_type(like))), 0, 2)

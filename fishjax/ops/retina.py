@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from fishjax.ops.filters import box_mean, minimum_filter, separable
 from fishjax.ops.levels import Hold, as_measured, enhancement, stretch_planes
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 from fishjax.ops.pixels import Planes, from_planes, to_planes
 
 _TINY = 1e-6
@@ -33,7 +33,7 @@ def _wide(x: Planes) -> Planes:
 
 
 def _joined(*planes: Float[Array, "h w"]) -> Rgb:
-    return kept(jnp.stack(kept(planes)))
+    return materialize(jnp.stack(materialize(planes)))
 
 
 def _grey(x: Rgb) -> Float[Array, "h w"]:
@@ -48,15 +48,17 @@ def _cones(f: Rgb) -> Rgb:
     """Equations 1 and 2: each channel over its surroundings. Red counts only where it is bright."""
     bright = (f[0] > 0.2).astype(f.dtype)
     lit, share = _wide(f[0] * (bright + 0.01)), _wide(bright) + 0.01
-    return kept(f / jnp.maximum(_joined(lit / share, *_wide(f[1:])), 0.1))
+    return materialize(f / jnp.maximum(_joined(lit / share, *_wide(f[1:])), 0.1))
 
 
 def _pathway(x: Rgb, field: Rgb, opponency: float, hold: Hold) -> Rgb:
     """Bipolar cells under rod gain (equation 3), then ganglion cells (equations 7 and 4)."""
     rod = _centre(_grey(x)) - _grey(field)
-    gain = kept(jnp.where(rod > 0, jnp.sqrt(jnp.maximum(rod, 1e-12)), 0) + _TINY)
-    bipolar = kept(jnp.maximum(_centre(x * gain) * (1 / hold(gain.mean())) - field, 0))
-    m = opponency * hold(kept((3 * _least(bipolar) + _TINY) / (3 * _grey(bipolar) + _TINY)).mean())
+    gain = materialize(jnp.where(rod > 0, jnp.sqrt(jnp.maximum(rod, 1e-12)), 0) + _TINY)
+    bipolar = materialize(jnp.maximum(_centre(x * gain) * (1 / hold(gain.mean())) - field, 0))
+    m = opponency * hold(
+        materialize((3 * _least(bipolar) + _TINY) / (3 * _grey(bipolar) + _TINY)).mean()
+    )
     red, green = _surround(bipolar[:2])
     opponent = _joined(green, red, (red + green) / 2)
     return stretch_planes(jnp.maximum((1 + m) * _centre(bipolar) - m * opponent, 0), hold)
@@ -65,7 +67,7 @@ def _pathway(x: Rgb, field: Rgb, opponency: float, hold: Hold) -> Rgb:
 def _fuse(on: Rgb, off: Rgb) -> Rgb:
     """Equations 8 to 10: a weighted mean in each band of an undecimated wavelet transform."""
     response = jax.nn.sigmoid(10 * (on - 0.5))
-    weight, lead, fused = *kept((response / (on + response), on - off)), off
+    weight, lead, fused = *materialize((response / (on + response), on - off)), off
     for level in range(3):  # The bands of `off` sum to itself, so only the difference is split.
         low, low_weight = (separable(x, (1, 4, 6, 4, 1), 2**level) for x in (lead, weight))
         fused, lead, weight = fused + weight * (lead - low), low, low_weight
@@ -90,7 +92,7 @@ def retina_enhance(
     signal = _cones(to_planes(image))
     haze = minimum_filter(_least(signal), 15)  # Equation 5's dark channel.
     k = inhibition * hold(jnp.clip(haze.mean(), 0, 1))
-    cone = kept(jax.nn.sigmoid(signal - 1))
+    cone = materialize(jax.nn.sigmoid(signal - 1))
     field = _surround(_wide(cone))
     on = _pathway(cone, k * field, opponency, hold)
     off = _pathway(1 - cone, k * (1 - field), opponency, hold)

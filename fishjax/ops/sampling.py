@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
-from fishjax.ops.lowering import kept, take
+from fishjax.ops.lowering import materialize, take
 from fishjax.ops.pixels import channel, pack, to_dtype, to_float, unpack
 
 Reader = Callable[[Array, Array], list[Array]]  # From x and y to the value of each channel.
@@ -22,7 +22,7 @@ def pixel_grid(height: int, width: int) -> Float[Array, "height width 2"]:
 def _bordered(plane: Array) -> Array:
     """With one zero before each axis, and two after. This copies rows, where a pad tests pixels."""
     return jax.lax.dynamic_update_slice(
-        kept(jnp.zeros(np.add(plane.shape, 3), plane.dtype)), plane, (1, 1)
+        materialize(jnp.zeros(np.add(plane.shape, 3), plane.dtype)), plane, (1, 1)
     )
 
 
@@ -31,17 +31,21 @@ def bilinear_reader(planes: list[Array], packed: int = 0) -> Reader:
     height, width = planes[0].shape
     stride = width + 3
     # A border of zeros lets every corner be read with no bounds check.
-    flat = [x.ravel() for x in kept([_bordered(x) for x in kept(planes)])]
+    flat = [x.ravel() for x in materialize([_bordered(x) for x in materialize(planes)])]
 
     def corner(index: Int[Array, "..."]) -> list[Array]:
-        read = kept([take(x, index) for x in flat]) if packed else [take(x, index) for x in flat]
+        read = (
+            materialize([take(x, index) for x in flat])
+            if packed
+            else [take(x, index) for x in flat]
+        )
         return [channel(read[0], c) for c in range(packed)] if packed else read
 
     def read(x: Array, y: Array) -> list[Array]:
         x, y = jnp.clip(x, -1, width), jnp.clip(y, -1, height)
         left, top = jnp.floor(x), jnp.floor(y)
         across, down = x - left, y - top
-        index = kept((top.astype(jnp.int32) + 1) * stride + left.astype(jnp.int32) + 1)
+        index = materialize((top.astype(jnp.int32) + 1) * stride + left.astype(jnp.int32) + 1)
         return [
             (a + across * (b - a)) * (1 - down) + (c + across * (d - c)) * down
             for a, b, c, d in zip(
@@ -61,7 +65,7 @@ def remap(image: Shaped[ArrayLike, "h w *c"], x: Array, y: Array) -> Shaped[Arra
     if image.dtype == jnp.uint8 and len(planes) <= 4:
         words = pack(bilinear_reader([pack(planes)], len(planes))(x, y))
         return unpack(words, len(planes)).reshape(shape)
-    found = kept(bilinear_reader(list(map(to_float, planes)))(x, y))
+    found = materialize(bilinear_reader(list(map(to_float, planes)))(x, y))
     return to_dtype(jnp.stack(found, -1), image.dtype).reshape(shape)
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
-from fishjax.ops.lowering import kept, one_at_a_time
+from fishjax.ops.lowering import materialize, one_at_a_time
 from fishjax.ops.sampling import remap
 
 _FLAT = 1e-4  # Points whose squared spread along some direction is under this lie on one line.
@@ -89,7 +89,7 @@ def tps_apply(spline: Spline, points: Float[ArrayLike, "*n 2"]) -> Float[Array, 
 
 def _cubic(coarse: Array, axis: int, cell: int, length: int) -> Array:
     """Fills in an axis whose samples are `cell` apart and start one early. Constants stay exact."""
-    coarse, count = kept(coarse), coarse.shape[axis] - 3
+    coarse, count = materialize(coarse), coarse.shape[axis] - 3
     t = np.arange(cell, dtype=np.float32).reshape(-1, *[1] * (coarse.ndim - axis - 1)) / cell
     a, b, c, d = (
         jnp.expand_dims(jax.lax.slice_in_dim(coarse, i, i + count, axis=axis), axis + 1)
@@ -100,7 +100,9 @@ def _cubic(coarse: Array, axis: int, cell: int, length: int) -> Array:
         + t * (t - 1) * ((2 - t) * (a - b) + (t + 1) * (d - b)) / 6
         + t * (t + 1) * (2 - t) / 2 * (c - b)
     )
-    return jax.lax.slice_in_dim(jax.lax.collapse(kept(fine), axis, axis + 2), 0, length, axis=axis)
+    return jax.lax.slice_in_dim(
+        jax.lax.collapse(materialize(fine), axis, axis + 2), 0, length, axis=axis
+    )
 
 
 @one_at_a_time

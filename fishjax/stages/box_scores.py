@@ -5,39 +5,38 @@ from typing import Any
 
 import numpy as np
 
-from fishjax.data import pictures, plots
-from fishjax.data.files import write_file, write_json
-from fishjax.data.frames import Frame, Split, evenly
-from fishjax.data.images import write_image
-from fishjax.data.tables import csv_bytes
-from fishjax.inference.loading import AnyModel
+from fishjax.data.frames import BoxedFrame, BoxSplit
+from fishjax.inference.loading import Predictor
+from fishjax.media.files import write_file, write_json
+from fishjax.media.images import write_image
+from fishjax.media.tables import csv_bytes
 from fishjax.metrics import detection
 from fishjax.progress import log, progress
+from fishjax.sequences import evenly_spaced
+from fishjax.structures import Instances
 from fishjax.training import hosts
+from fishjax.viz import drawing, plots
 
 _MEANS = {"map50": "ap50", "mmr": "mr", "coco_map": "coco_ap", "coco_map50": "coco_ap50"}
 
 
-def show(model: AnyModel, frames: list[Frame], workdir: Path) -> None:
+def show(model: Predictor, frames: list[BoxedFrame], workdir: Path) -> None:
     """Draws detections over the threshold beside the true boxes, on some frames."""
     tiles = []
-    for frame in evenly(frames, pictures.SHEET):
-        assert frame.truth
+    for frame, truth, _ in evenly_spaced(frames, drawing.MAX_TILES):
         found = model.detect(image := frame.image(), frame.plate())
         sure = found.over(model.settings.threshold)
-        tiles.append(pictures.boxed(image, sure, model.classes, frame.truth.boxes))
-    write_image(workdir / "predictions.png", pictures.contact_sheet(tiles))
+        tiles.append(drawing.draw_boxes(image, sure, model.classes, truth.boxes))
+    write_image(workdir / "predictions.png", drawing.contact_sheet(tiles))
 
 
-def score(model: AnyModel, split: Split, name: str, workdir: Path) -> None:
+def score(model: Predictor, split: BoxSplit, name: str, workdir: Path) -> None:
     """Writes the scores, a table of species, and PR and miss-rate curves."""
-    results = hosts.shared_out(
-        lambda frame: model.detect(frame.image(), frame.plate()), split.frames
+    results = hosts.map_over_hosts(
+        lambda one: list(model.detect(one.frame.image(), one.frame.plate())), split.frames
     )
-    found = [
-        detection.Detections(*x) for x in progress(results, f"Scoring {name}", len(split.frames))
-    ]
-    truths = [frame.truth for frame in split.frames if frame.truth]
+    found = [Instances(*x) for x in progress(results, f"Scoring {name}", len(split.frames))]
+    truths = [frame.annotations for frame in split.frames]
     any_fish = detection.rank(found, truths, None)
     result: dict[str, Any] = {
         f"any_fish_{k}": round(v, 3) for k, v in detection.scores(any_fish).items()

@@ -5,21 +5,22 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float
 
-from fishjax.data import saved_model
-from fishjax.data.frames import Split
-from fishjax.data.images import fit_scale
+from fishjax.config.defaults import DEMO_DETECTOR_STEPS, DETECTOR_STEPS
+from fishjax.data.frames import BoxSplit
 from fishjax.errors import InputError
-from fishjax.inference.detector import SpeciesModel
+from fishjax.inference import model_folder
+from fishjax.inference.detector import DetectorPredictor
+from fishjax.media.images import fit_scale
 from fishjax.models.detector import Head
 from fishjax.models.variables import Variables
 from fishjax.progress import log
 from fishjax.stages import box_scores, features, runs
-from fishjax.stages.defaults import DEMO_DETECTOR_STEPS, DETECTOR_STEPS
 from fishjax.stages.job import Job
 from fishjax.synth.recipe import Recipe
-from fishjax.training import detection, loop
-from fishjax.training.box_scenes import BoxScenes, BoxViews
-from fishjax.training.crops import sightings, species_bank
+from fishjax.training import loop
+from fishjax.training.batches.box_views import BoxScenes, BoxViews
+from fishjax.training.batches.crops import boxed_fish, species_bank
+from fishjax.training.objectives import detection
 
 _MOST_GROWTH = 4  # Of the model's size, for the sake of small fish.
 _UNUSED = (
@@ -34,21 +35,21 @@ _UNUSED = (
 )
 
 
-def _sides(train: Split, size: tuple[int, int]) -> Float[np.ndarray, "n 2"]:
+def _sides(train: BoxSplit, size: tuple[int, int]) -> Float[np.ndarray, "n 2"]:
     """The width and height of each training fish, as a model of `size` sees it."""
     return np.array(
-        [box[2:] * fit_scale(frame.size, size) for frame, box, _ in sightings(train.frames)]
+        [box[2:] * fit_scale(frame.size, size) for frame, box, _ in boxed_fish(train.frames)]
     )
 
 
-def _fitted(job: Job, train: Split) -> Job:
+def _fitted(job: Job, train: BoxSplit) -> Job:
     """The job with a model for these classes, large enough for these fish and shoals."""
     config, settings = job.config.detector, job.model_settings
     usual = np.median(np.sqrt(_sides(train, settings.size).prod(1)))
     native = np.median([1 / fit_scale(frame.size, settings.size) for frame in train.frames])
-    room = saved_model.MAX_SIDE / max(settings.height, settings.width)
+    room = model_folder.MAX_SIDE / max(settings.height, settings.width)
     growth = max(min(config.fish_size / usual, native, _MOST_GROWTH, room), 1)
-    crowd = max(len(frame.truth.boxes) for frame in train.frames if frame.truth)
+    crowd = max(len(frame.annotations.boxes) for frame in train.frames)
     settings = dataclasses.replace(
         settings,
         height=int(settings.height * growth),
@@ -61,18 +62,18 @@ def _fitted(job: Job, train: Split) -> Job:
 
 def _first_variables(job: Job) -> Variables:
     """All of a `--model` that is a detector with the same classes and parts; else its encoder."""
-    if job.model and (saved := saved_model.read_settings(job.model)).head:
+    if job.model and (saved := model_folder.read_settings(job.model)).head:
         ours, head = job.model_settings, job.config.detector
         if (saved.classes, saved.head.plates, saved.head.parts) == (
             ours.classes,
             head.plates,
             head.parts,
         ):
-            return saved_model.read_variables(job.model)
+            return model_folder.read_variables(job.model)
     return runs.first_variables(job)
 
 
-def _train(job: Job, train: Split, variables: Variables) -> Variables:
+def _train(job: Job, train: BoxSplit, variables: Variables) -> Variables:
     config, settings = job.config.detector, job.model_settings
     short, long = np.percentile(_sides(train, settings.size).max(1), [10, 95])
     side, step = max(config.crop * max(settings.size), 1.5 * long), settings.spec.multiple
@@ -87,7 +88,7 @@ def _train(job: Job, train: Split, variables: Variables) -> Variables:
         least, most = sorted(lengths)
         counts = (1 / (config.paste + 1),) * (config.paste + 1)
         recipe = Recipe(counts, (least, most), bend=0.05, match="none", upright=1.0, blur=0.012)
-    drill = detection.Drill(
+    drill = detection.DetectionTraining(
         recipe, config.relight, config.layout * max(settings.size), config.regions
     )
 
@@ -111,7 +112,7 @@ def run(job: Job) -> None:
     splits, scored = job.dataset.splits(), job.dataset.scored_split()
     taught = splits[0] if len(splits) == 1 else "train"
     train = job.dataset.open_boxes(taught)
-    if not sightings(train.frames):
+    if not boxed_fish(train.frames):
         raise InputError(f"The {taught} split of {job.dataset.root} has no box to learn from.")
     if scored == taught:
         log.warning(
@@ -126,11 +127,11 @@ def run(job: Job) -> None:
     variables = _first_variables(job)
     with runs.recorded(job, train.digest, _UNUSED) as workdir:
         variables = _train(job, train, features.pretrain(job, train.frames, variables))
-        saved_model.save_model(workdir / "model", job.model_settings, variables)
+        model_folder.save_model(workdir / "model", job.model_settings, variables)
         log.info("The model is in %s", workdir / "model")
         if job.config.detector.parts:
             features.draw_parts(job, train.frames, variables)
-        model = SpeciesModel(job.model_settings, variables)
+        model = DetectorPredictor(job.model_settings, variables)
         box_scores.show(model, (val or train).frames, workdir)
         if val:
             box_scores.score(model, val, scored, workdir)

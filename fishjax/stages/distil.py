@@ -5,20 +5,23 @@ import functools
 
 import numpy as np
 
-from fishjax.data import images, scenery
-from fishjax.data.frames import Frame, evenly
-from fishjax.data.images import Rgb
-from fishjax.data.plates import relit
-from fishjax.data.saved_model import StudentSettings
+from fishjax.config.defaults import default_config
+from fishjax.data.frames import Frame
+from fishjax.inference import plate_bank
+from fishjax.inference.model_folder import StudentSettings
+from fishjax.media import images
+from fishjax.media.images import Rgb
+from fishjax.media.plates import match_lighting
 from fishjax.models.student import MULTIPLE
 from fishjax.progress import log, progress
+from fishjax.sequences import evenly_spaced
 from fishjax.stages import runs
-from fishjax.stages.defaults import default_config
 from fishjax.stages.trainer import Trainer
 from fishjax.synth.recipe import Recipe
-from fishjax.training import distillation, loop
-from fishjax.training.patches import Patches
-from fishjax.training.scenes import Scene
+from fishjax.training import loop
+from fishjax.training.batches.patches import Patches
+from fishjax.training.batches.scenes import Scene
+from fishjax.training.objectives import distillation
 
 _COMPARED = 1000  # The most stills that are searched for fixed views.
 _PATCH = 2 / 3, 1 / 2  # Of the height and the width that the student sees.
@@ -28,9 +31,9 @@ _HUDDLE = 0.35
 _FIN_WEIGHT = 5  # A teacher loses thin fins, and its student would lose more.
 
 
-def _plates(scenes: list[Scene], size: tuple[int, int]) -> scenery.Plates:
+def _plates(scenes: list[Scene], size: tuple[int, int]) -> plate_bank.Plates:
     """Those of the stills' fixed views. Video brings its own."""
-    stills = evenly([scene for scene in scenes if not scene.frame.read_plate], _COMPARED)
+    stills = evenly_spaced([scene for scene in scenes if not scene.frame.read_plate], _COMPARED)
 
     @functools.lru_cache(300)
     def small(index: int) -> tuple[Rgb, images.Mask]:
@@ -38,8 +41,11 @@ def _plates(scenes: list[Scene], size: tuple[int, int]) -> scenery.Plates:
         fish = images.resize(confidence(), size) > 25 if confidence else np.zeros(size, bool)
         return images.resize(frame.image(max(size) * 9 // 10), size), fish
 
-    groups = scenery.groups(small(i)[0] for i in range(len(stills))) if stills else []
-    made = [scenery.plate(*zip(*map(small, g), strict=True)) for g in progress(groups, "Plates")]
+    groups = plate_bank.group_by_view(small(i)[0] for i in range(len(stills))) if stills else []
+    made = [
+        plate_bank.median_plate(*zip(*map(small, g), strict=True))
+        for g in progress(groups, "Plates")
+    ]
     return np.array(made, np.uint8).reshape(-1, *size, 3)
 
 
@@ -48,7 +54,9 @@ def _grown(trainer: Trainer, student: StudentSettings) -> StudentSettings:
     usual, longest = default_config().student, max(student.size)
     if not trainer.shoal or (student.height, student.width) != (usual.height, usual.width):
         return student
-    detail = np.median([max(frame.image(2 * longest).shape) for frame in evenly(trainer.frames, 9)])
+    detail = np.median(
+        [max(frame.image(2 * longest).shape) for frame in evenly_spaced(trainer.frames, 9)]
+    )
     growth = max(min(_LEAST_LENGTH / (trainer.shoal.short * longest), detail / longest, 2), 1)
     return StudentSettings(
         student.encoder, int(student.height * growth), int(student.width * growth)
@@ -71,14 +79,14 @@ def train(trainer: Trainer, scenes: list[Scene]) -> None:
     seen, plates = student.size, _plates(scenes, student.size)
     shares = zip(job.student.size, _PATCH, strict=True)
     height, width = (max(round(side * share / MULTIPLE), 2) * MULTIPLE for side, share in shares)
-    known = scenery.Scenery(plates)
+    known = plate_bank.PlateBank(plates)
 
     def plates_of(frame: Frame, image: Rgb) -> list[Rgb]:
         own = frame.plate(max(seen))
         return (
             known.matching(image, 3)
             if own is None
-            else [relit(images.shrink(own, max(seen)), image)]
+            else [match_lighting(images.shrink(own, max(seen)), image)]
         )
 
     patches = Patches(scenes, plates_of, seen, (height, width), config.train.crop_zoom)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fishjax.data.files import WORKDIR_MARK, digest, file_digest, read_json, write_json
 from fishjax.errors import InputError
+from fishjax.media.files import WORKDIR_MARK, digest, file_digest, read_json, write_json
 from fishjax.progress import log, progress
 from fishjax.stages.workdir import turn
 

@@ -7,22 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-from fishjax.data import images, video
-from fishjax.data.files import digest, file_digest, find_files, is_video, write_json
 from fishjax.errors import InputError
 from fishjax.inference.enhancing import enhanced
+from fishjax.media import images, video
+from fishjax.media.discovery import is_video
+from fishjax.media.files import digest, file_digest, find_files, write_json
 from fishjax.metrics import quality
 from fishjax.progress import log, progress
 from fishjax.stages.each_file import Task
 from fishjax.stages.job import Job
 from fishjax.stages.workdir import claimed
-from fishjax.threads import ahead
+from fishjax.threads import prefetch
 
 _SCORED = 1280  # UIQM and UCIQE are taken on a copy with no longer side than this.
 
 
 def _output(workdir: Path, name: str) -> Path:
-    renamed = is_video(name) and not name.lower().endswith(".mp4")
+    renamed = is_video(Path(name)) and not name.lower().endswith(".mp4")
     return workdir / "enhanced" / (name + ".mp4" * renamed)
 
 
@@ -33,7 +34,7 @@ def _references(folder: str, files: dict[str, Path]) -> dict[str, Path]:
     found = find_files(Path(folder).expanduser())
     by_stem = {name.rpartition(".")[0]: path for name, path in found.items()}
     paired = {}
-    for name in (name for name in files if not is_video(name)):
+    for name in (name for name in files if not is_video(Path(name))):
         if not (path := found.get(name) or by_stem.get(name.rpartition(".")[0])):
             raise InputError(f"{folder} has no reference picture for {files[name]}.")
         paired[name] = path
@@ -42,7 +43,7 @@ def _references(folder: str, files: dict[str, Path]) -> dict[str, Path]:
 
 def _frames(method: str, path: Path) -> Iterator[tuple[Fraction, images.Rgb]]:
     memory, before, size = None, Fraction(0), None
-    for shot in progress(video.shots(path), path.name, video.header(path).frames):
+    for shot in progress(video.read_frames(path), path.name, video.read_header(path).frames):
         image = shot.image()
         size = size or image.shape[:2]
         frame, memory = enhanced(
@@ -54,9 +55,9 @@ def _frames(method: str, path: Path) -> Iterator[tuple[Fraction, images.Rgb]]:
 def _work(
     method: str, references: dict[str, Path], workdir: Path, name: str, path: Path, _: str
 ) -> dict[str, float]:
-    if is_video(name):
+    if is_video(Path(name)):
         video.write_video(
-            _output(workdir, name), ahead(_frames(method, path), 4), video.header(path)
+            _output(workdir, name), prefetch(_frames(method, path), 4), video.read_header(path)
         )
         return {}
     result = enhanced(method, images.decode_image(path.read_bytes(), path))[0]

@@ -9,9 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from fishjax import ops
-from fishjax.data import pictures
-from fishjax.data.frames import Frame
-from fishjax.data.images import write_image
+from fishjax.data.frames import BoxedFrame
+from fishjax.media.images import write_image
 from fishjax.models import parts
 from fishjax.models.detector import Detector
 from fishjax.models.feature_learners import Autoencoder, Embedder
@@ -19,14 +18,16 @@ from fishjax.models.variables import Variables, initialise, with_encoder
 from fishjax.progress import log
 from fishjax.stages import runs
 from fishjax.stages.job import Job
-from fishjax.training import clustering, denoising, loop
-from fishjax.training.crop_views import Crops, crop_batch, over_crops
-from fishjax.training.crops import square_crops
+from fishjax.training import loop
+from fishjax.training.batches.crop_views import Crops, crop_batch, over_crops
+from fishjax.training.batches.crops import square_crops
+from fishjax.training.objectives import clustering, denoising
+from fishjax.viz import drawing
 
 _CROP, _DRAWN = 64, 36
 
 
-def _crops(job: Job, frames: list[Frame], most: int) -> Crops:
+def _crops(job: Job, frames: list[BoxedFrame], most: int) -> Crops:
     step = job.model_settings.spec.multiple
     return square_crops(frames, most, round(_CROP / step) * step)
 
@@ -73,7 +74,7 @@ def _cells(network: Detector, variables: Variables, crops: Crops) -> jax.Array:
     )
 
 
-def pretrain(job: Job, frames: list[Frame], variables: Variables) -> Variables:
+def pretrain(job: Job, frames: list[BoxedFrame], variables: Variables) -> Variables:
     """The detector's variables after each part of the module that is switched on."""
     config, network = job.config.detector, job.model_settings.detector
     if not (config.dae or config.cluster or config.parts):
@@ -97,7 +98,7 @@ def pretrain(job: Job, frames: list[Frame], variables: Variables) -> Variables:
     return variables
 
 
-def draw_parts(job: Job, frames: list[Frame], variables: Variables) -> None:
+def draw_parts(job: Job, frames: list[BoxedFrame], variables: Variables) -> None:
     """Where the parts settle on some training fish, as in the paper's Figure 6."""
     network, crops = job.model_settings.detector, _crops(job, frames, _DRAWN)
 
@@ -107,5 +108,5 @@ def draw_parts(job: Job, frames: list[Frame], variables: Variables) -> None:
 
         return jax.vmap(boxes)(_cells(network, variables, crops))
 
-    tiles = list(map(pictures.with_parts, crops, over_crops(windows, variables, crops)))
-    write_image(job.workdir / "parts.png", pictures.contact_sheet(tiles))
+    tiles = list(map(drawing.draw_parts, crops, over_crops(windows, variables, crops)))
+    write_image(job.workdir / "parts.png", drawing.contact_sheet(tiles))

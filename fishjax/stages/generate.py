@@ -6,18 +6,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from fishjax.data import exports, pictures
-from fishjax.data.files import digest, write_file, write_json
+from fishjax.config import settings
+from fishjax.config.defaults import BUDGET
 from fishjax.data.frames import Frame
-from fishjax.data.images import Mask, Rgb, write_image
+from fishjax.formats import exports
+from fishjax.media.files import digest, write_file, write_json
+from fishjax.media.images import Mask, Rgb, write_image
 from fishjax.progress import log, progress
-from fishjax.stages import settings
-from fishjax.stages.defaults import BUDGET
 from fishjax.stages.job import Job
 from fishjax.stages.workdir import claimed
 from fishjax.synth.compositor import Composite, composite_batch
-from fishjax.threads import overlapped
-from fishjax.training.scenes import Scene, Views, scene_batch
+from fishjax.threads import threaded_map
+from fishjax.training.batches.scenes import Scene, Views, scene_batch
+from fishjax.viz import drawing
 
 _BATCH = 4
 
@@ -37,13 +38,13 @@ def _composites(job: Job, habitats: list[Scene]) -> Iterator[tuple[Rgb, list[Mas
         )
 
     firsts = range(0, count, _BATCH)
-    for first, made in zip(firsts, overlapped(batch, firsts), strict=True):
+    for first, made in zip(firsts, threaded_map(batch, firsts), strict=True):
         for image, ids in zip(made.image[: count - first], made.instances, strict=False):
             yield image, [ids == k for k in np.flatnonzero(np.bincount(ids.ravel())) if k]
 
 
 def run(job: Job) -> None:
-    config, split = job.config.generate, job.dataset.open("train", "none")
+    config, split = job.config.generate, job.dataset.open_frames("train")
     habitats = [Scene(frame) for frame in split.frames if frame.empty]
     habitats += [Scene(Frame(f.name, f.read_plate)) for f in split.frames if f.read_plate]
     if not habitats:
@@ -79,11 +80,11 @@ def run(job: Job) -> None:
                         exports.coco_annotation(mask, number, len(coco["annotations"]) + 1)
                     )
             write_image(workdir / "images" / f"{name}.jpg", image)
-            if len(tiles) < pictures.SHEET:
-                tiles.append(pictures.outlined(image, label=np.any(fish, 0) if fish else None))
+            if len(tiles) < drawing.MAX_TILES:
+                tiles.append(drawing.draw_masks(image, label=np.any(fish, 0) if fish else None))
         if config.format == "yolo":
             write_file(workdir / "data.yaml", exports.YOLO_DATA.encode())
         else:
             write_json(workdir / "annotations.json", coco)
-        write_image(workdir / "contact_sheet.png", pictures.contact_sheet(tiles))
+        write_image(workdir / "contact_sheet.png", drawing.contact_sheet(tiles))
     log.info("%d pictures with %s labels are in %s", config.count, config.format.upper(), workdir)

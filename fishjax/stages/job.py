@@ -11,17 +11,18 @@ import jax
 from ml_collections import ConfigDict
 
 from fishjax import runtime
-from fishjax.data import caches, saved_model
+from fishjax.config import settings
+from fishjax.config.defaults import BUDGET, DEMO_BUDGET, default_config
+from fishjax.data import caches
 from fishjax.data.cutouts import read_cutouts
 from fishjax.data.datasets import DATASETS, Dataset
-from fishjax.data.files import digest
 from fishjax.data.frames import Split
-from fishjax.data.layouts import SPLITS
-from fishjax.data.saved_model import ModelSettings, StudentSettings
 from fishjax.errors import InputError
-from fishjax.inference.loading import AnyModel, at_work
-from fishjax.stages import settings
-from fishjax.stages.defaults import BUDGET, DEMO_BUDGET, default_config
+from fishjax.formats.splits import SPLITS
+from fishjax.inference import model_folder
+from fishjax.inference.loading import Predictor, make_predictor
+from fishjax.inference.model_folder import ModelSettings, StudentSettings
+from fishjax.media.files import digest
 from fishjax.synth.compositor import Bank
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.recipe import Recipe
@@ -74,10 +75,10 @@ class Job:
         with tempfile.TemporaryDirectory(prefix="fishjax-") as scratch:
             return stage.run(dataclasses.replace(self, workdir=Path(scratch)))
 
-    def load_model(self) -> AnyModel:
+    def load_model(self) -> Predictor:
         """The `--model`, under any settings that were overridden."""
         assert self.model
-        return at_work(self.model_settings, saved_model.read_variables(self.model))
+        return make_predictor(self.model_settings, model_folder.read_variables(self.model))
 
     @property
     def frozen(self) -> bool:
@@ -109,7 +110,7 @@ class Job:
         """The training frames, and those of `--empty`."""
         if not self.empty:
             return split
-        added = Dataset("footage", self.empty).open("train", "none", self.config.stage2.frames)
+        added = Dataset("footage", self.empty).open_frames("train", self.config.stage2.frames)
         frames = [
             dataclasses.replace(f, name=f"--empty/{f.name}", empty=True) for f in added.frames
         ]
@@ -186,7 +187,7 @@ def make_job(flags: dict[str, Any], overrides: dict[str, str]) -> Job:
         else default_config(flags["stage"] or "")
     )
     model, cutouts = _path(flags, "model"), _path(flags, "cutouts")
-    saved = saved_model.read_settings(model) if model else None
+    saved = model_folder.read_settings(model) if model else None
     if saved:
         config.model.update({name: getattr(saved, name) for name in _SHAPING})
         config.student.update(dataclasses.asdict(saved.student) if saved.student else {})

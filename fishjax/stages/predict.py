@@ -5,34 +5,37 @@ import functools
 import itertools
 from pathlib import Path
 
-from fishjax.data import images, pictures, saved_model, tables
-from fishjax.data.files import WORKDIR_MARK, digest, is_video, replacing
-from fishjax.data.frames import evenly
 from fishjax.errors import InputError
+from fishjax.inference import model_folder
 from fishjax.inference.finding import Finding, findings, mask_paths
-from fishjax.inference.loading import AnyModel, variant
+from fishjax.inference.loading import Predictor, variant
+from fishjax.media import images, tables
+from fishjax.media.discovery import is_video
+from fishjax.media.files import WORKDIR_MARK, atomic_path, digest
+from fishjax.sequences import evenly_spaced
 from fishjax.stages.each_file import Task
 from fishjax.stages.job import Job
 from fishjax.stages.workdir import claimed
+from fishjax.viz import drawing
 
 
-def _outputs(model: AnyModel, workdir: Path, name: str) -> list[Path]:
+def _outputs(model: Predictor, workdir: Path, name: str) -> list[Path]:
     """The file's own rows, a small picture of its result, and perhaps its mask."""
     kept = [workdir / WORKDIR_MARK / "predict" / f"{digest(name)}{end}" for end in (".csv", ".jpg")]
     return kept + mask_paths(model, workdir, name)
 
 
-def _tile(found: Finding, model: AnyModel) -> images.Rgb:
+def _tile(found: Finding, model: Predictor) -> images.Rgb:
     image, sure = found.frame.image, found.detections.over(model.settings.threshold)
     if found.mask is not None:
-        return pictures.outlined(image, found.mask)
-    return pictures.boxed(image, sure.scaled(found.frame.size, image.shape[:2]), model.classes)
+        return drawing.draw_masks(image, found.mask)
+    return drawing.draw_boxes(image, sure.resized(found.frame.size, image.shape[:2]), model.classes)
 
 
-def _work(job: Job, model: AnyModel, name: str, path: Path, _: str) -> None:
+def _work(job: Job, model: Predictor, name: str, path: Path, _: str) -> None:
     rows, tile, *masks = _outputs(model, job.workdir, name)
-    model, most = variant(model, job.config.model.variant, is_video(name)), -1
-    with replacing(rows) as partial, partial.open("wb") as table:
+    model, most = variant(model, job.config.model.variant, is_video(path)), -1
+    with atomic_path(rows) as partial, partial.open("wb") as table:
         for found in findings(model, path, job.config.video.fps):
             where = name, found.frame.number, found.frame.time
             table.write(
@@ -46,18 +49,18 @@ def _work(job: Job, model: AnyModel, name: str, path: Path, _: str) -> None:
 
 
 def _gather(task: Task, names: list[str]) -> None:
-    with replacing(task.workdir / "detections.csv") as partial, partial.open("wb") as table:
+    with atomic_path(task.workdir / "detections.csv") as partial, partial.open("wb") as table:
         rows = (task.outputs(name)[0].read_bytes() for name in names)
         table.writelines(itertools.chain([tables.csv_bytes([tables.DETECTION_COLUMNS])], rows))
-    if shown := [task.outputs(name)[1] for name in evenly(names, pictures.SHEET)]:
-        sheet = pictures.contact_sheet([images.decode_image(p.read_bytes(), p) for p in shown])
+    if shown := [task.outputs(name)[1] for name in evenly_spaced(names, drawing.MAX_TILES)]:
+        sheet = drawing.contact_sheet([images.decode_image(p.read_bytes(), p) for p in shown])
         images.write_image(task.workdir / "detections.png", sheet)
 
 
 def run(job: Job) -> None:
     assert job.model
     files, model, fps = job.dataset.files(job.split), job.load_model(), job.config.video.fps
-    facts = {"--model": saved_model.weights_digest(job.model), "video.fps": fps}
+    facts = {"--model": model_folder.weights_digest(job.model), "video.fps": fps}
     facts["model.variant"] = job.config.model.variant
     variant(model, job.config.model.variant)  # A variant that it lacks is refused now.
     if (job.workdir / "survey.json").exists():

@@ -8,12 +8,12 @@ from typing import Any
 
 import flax.linen as nn
 
-from fishjax.data import saved_model, weights
-from fishjax.data.files import digest
+from fishjax.config import settings
 from fishjax.errors import InputError
+from fishjax.inference import model_folder, weights
+from fishjax.media.files import digest
 from fishjax.models.encoders import ENCODERS, Encoder
 from fishjax.models.variables import Variables, initialise, variable_shapes
-from fishjax.stages import settings
 from fishjax.stages.job import Job
 from fishjax.stages.workdir import claimed
 from fishjax.training.loop import Phase
@@ -42,7 +42,7 @@ def first_variables(job: Job) -> Variables:
     network = job.model_settings.network
     if not job.model:
         return _fresh(job, network, job.config.model.weights)
-    encoder = saved_model.read_variables(job.model)["params"]["encoder"]
+    encoder = model_folder.read_variables(job.model)["params"]["encoder"]
     return initialise(network, job.config.seed, encoder)
 
 
@@ -92,7 +92,7 @@ def facts(job: Job, data: str, unused: tuple[str, ...]) -> dict[str, Any]:
     inputs = {
         "the training data": data,
         "--cutouts": None if job.cutouts is None else digest(job.cutouts.tobytes()),
-        "--model": job.model and saved_model.weights_digest(job.model),
+        "--model": job.model and model_folder.weights_digest(job.model),
     }
     return inputs | used_settings(job, unused)
 

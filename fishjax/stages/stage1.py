@@ -5,17 +5,18 @@ import functools
 
 import numpy as np
 
-from fishjax.data import scenery
 from fishjax.data.demo import demo_split
-from fishjax.data.frames import Frame, evenly
-from fishjax.data.images import Mask
-from fishjax.data.plates import widened
-from fishjax.inference.model import Model
+from fishjax.data.frames import Frame
+from fishjax.inference import plate_bank
+from fishjax.inference.segmenter import SegmenterPredictor
+from fishjax.media.images import Mask
+from fishjax.media.plates import dilate
 from fishjax.progress import log
+from fishjax.sequences import evenly_spaced
 from fishjax.stages.job import Job
 from fishjax.stages.trainer import Trainer, training
+from fishjax.training.batches.scenes import Confidence, Scene
 from fishjax.training.pseudo_labels import as_habitat, pseudo_label
-from fishjax.training.scenes import Confidence, Scene
 
 _SUSPECT = 0.1  # In a frame not known to be empty, the loss leaves out pixels likelier to be fish.
 _SCOUTED = 160  # The most frames that the first model looks at.
@@ -25,10 +26,10 @@ def _scout(trainer: Trainer, frames: list[Frame]) -> list[Scene]:
     """Finds habitats with a first model that learns on procedural ones."""
     log.info("No frame is known to be empty, so a first model will say where the fish are.")
     job = trainer.job
-    drawn = [Scene(frame) for frame in demo_split("train", labelled=False).frames if frame.empty]
+    drawn = [Scene(frame) for frame in demo_split("train").frames if frame.empty]
     trainer.train("scout", trainer.lesson(drawn, "stage1"), job.config.train.epochs, share=0.3)
-    frames = evenly(frames, min(job.config.stage2.frames, _SCOUTED))
-    rough = Model(dataclasses.replace(trainer.settings, zoom=False), trainer.variables)
+    frames = evenly_spaced(frames, min(job.config.stage2.frames, _SCOUTED))
+    rough = SegmenterPredictor(dataclasses.replace(trainer.settings, zoom=False), trainer.variables)
     scenes = pseudo_label(rough, frames, job.workdir / "pseudo_labels" / "scout")
     return list(map(as_habitat, scenes))
 
@@ -40,7 +41,7 @@ def _moved(frame: Frame) -> Mask:
 
 
 def _suspect(frame: Frame) -> Confidence:
-    return widened(_moved(frame)) * np.uint8(127)
+    return dilate(_moved(frame)) * np.uint8(127)
 
 
 def _from_plates(frames: list[Frame]) -> list[Scene]:
@@ -63,7 +64,9 @@ def train(trainer: Trainer) -> None:
     others = [frame for frame in trainer.frames if not frame.read_plate and not frame.empty]
     trainer.measure(map(_moved, fixed))
     if others and not habitats:
-        stills = scenery.plated(evenly(others, 2 * trainer.job.config.stage2.frames))
+        stills = plate_bank.attach_plates(
+            evenly_spaced(others, 2 * trainer.job.config.stage2.frames)
+        )
         fixed += [frame for frame in stills if frame.read_plate]
         others = [frame for frame in stills if not frame.read_plate]
     if not habitats and 4 * len(others) > len(fixed):

@@ -1,12 +1,13 @@
 """Stage 2: rounds of learning from pseudo-labelled real frames with synthetic fish added."""
 
-from fishjax.data.frames import Frame, evenly
+from fishjax.data.frames import Frame
 from fishjax.progress import log
+from fishjax.sequences import evenly_spaced
 from fishjax.stages import distil
 from fishjax.stages.job import Job
 from fishjax.stages.trainer import Trainer, training
+from fishjax.training.batches.scenes import Scene, labelled_scene
 from fishjax.training.pseudo_labels import agreement, fish_of, pseudo_label
-from fishjax.training.scenes import Scene, human_scene
 
 _SHARE = 0.7  # Of the steps and the pool of stage 1, for each round.
 
@@ -14,19 +15,22 @@ _SHARE = 0.7  # Of the steps and the pool of stage 1, for each round.
 def train(trainer: Trainer) -> None:
     """Rounds for the teacher, and then the student."""
     job, config = trainer.job, trainer.job.config.stage2
-    labelled = [human_scene(frame) for frame in trainer.frames if frame.read_mask]
-    rest = [frame for frame in trainer.frames if not frame.read_mask]
-    known = labelled + [Scene(f) for f in evenly([f for f in rest if f.empty], config.frames)]
-    unknown = evenly([frame for frame in rest if not frame.empty], config.frames)
+    labelled = [labelled_scene(frame) for frame in trainer.masked]
+    with_mask = {one.frame.name for one in trainer.masked}
+    rest = [frame for frame in trainer.frames if frame.name not in with_mask]
+    known = labelled + [
+        Scene(f) for f in evenly_spaced([f for f in rest if f.empty], config.frames)
+    ]
+    unknown = evenly_spaced([frame for frame in rest if not frame.empty], config.frames)
 
     def guess(name: str, frames: list[Frame]) -> list[Scene]:
         guessed = pseudo_label(trainer.model(), frames, job.workdir / "pseudo_labels" / name)
-        trainer.measure(map(fish_of, evenly(labelled + guessed, config.frames)))
+        trainer.measure(map(fish_of, evenly_spaced(labelled + guessed, config.frames)))
         return guessed
 
     # A frozen teacher sees only a pool of views, so more labels would go unused.
     share = _SHARE if job.frozen and not (config.epochs or job.config.train.steps) else 1
-    taught = evenly(unknown, max(job.budget("pool") // 4, 1)) if share < 1 else unknown
+    taught = evenly_spaced(unknown, max(job.budget("pool") // 4, 1)) if share < 1 else unknown
     previous: list[Scene] = []
     for number in range(1, config.rounds + 1):
         guessed = guess(name := f"stage2_round{number}", taught)

@@ -4,11 +4,12 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from fishjax.data import saved_model
-from fishjax.data.files import WORKDIR_MARK, digest, is_video, read_json, write_json
 from fishjax.errors import InputError
+from fishjax.inference import model_folder
 from fishjax.inference.finding import mask_paths
-from fishjax.inference.loading import AnyModel, at_work, variant
+from fishjax.inference.loading import Predictor, make_predictor, variant
+from fishjax.media.discovery import is_video
+from fishjax.media.files import WORKDIR_MARK, digest, read_json, write_json
 from fishjax.progress import log
 from fishjax.stages import survey_results
 from fishjax.stages.each_file import Task
@@ -22,16 +23,16 @@ def _lines(workdir: Path, name: str) -> Path:
     return workdir / WORKDIR_MARK / "sightings" / digest(name) / "frames.jsonl"
 
 
-def _outputs(model: AnyModel, workdir: Path, name: str) -> list[Path]:
+def _outputs(model: Predictor, workdir: Path, name: str) -> list[Path]:
     return [_lines(workdir, name), *mask_paths(model, workdir, name)]
 
 
-def _watch(job: Job, model: AnyModel, name: str, path: Path, content: str) -> None:
+def _watch(job: Job, model: Predictor, name: str, path: Path, content: str) -> None:
     lines, *masks = _outputs(model, job.workdir, name)
     partial = lines.with_name(f"{content}.partial")
     for stale in set(lines.parent.glob("*")) - {partial}:
         stale.unlink()
-    chosen = variant(model, job.config.model.variant, is_video(name))
+    chosen = variant(model, job.config.model.variant, is_video(path))
     sightings.watch(chosen, path, job.config.video.fps, partial, masks)
     partial.replace(lines)
 
@@ -66,14 +67,14 @@ def run(job: Job) -> None:
     with claimed(job) as workdir:
         folder = job.model or _fitted(job, files)
         # Outlines stay at the model's own threshold, so that a count at another needs no new look.
-        own = saved_model.read_settings(folder)
+        own = model_folder.read_settings(folder)
         settings = (
             dataclasses.replace(job.model_settings, threshold=own.threshold) if job.model else own
         )
-        variables = saved_model.read_variables(folder)
-        facts = {"--model": saved_model.weights_digest(folder), "video.fps": job.config.video.fps}
+        variables = model_folder.read_variables(folder)
+        facts = {"--model": model_folder.weights_digest(folder), "video.fps": job.config.video.fps}
         facts |= {"model.variant": job.config.model.variant} | dataclasses.asdict(settings)
-        model = at_work(settings, variables)
+        model = make_predictor(settings, variables)
         variant(model, job.config.model.variant)
         if (workdir / "predict.json").exists():
             raise InputError(f"{workdir} holds the results of predict. Use another --workdir.")

@@ -3,11 +3,11 @@
 import dataclasses
 from pathlib import Path
 
-from fishjax.data import footage
-from fishjax.data.files import WORKDIR_MARK, read_json, write_json
+from fishjax.config.defaults import default_config
+from fishjax.data import sampling
 from fishjax.errors import InputError
+from fishjax.media.files import WORKDIR_MARK, read_json, write_json
 from fishjax.stages import runs, stage1, stage2
-from fishjax.stages.defaults import default_config
 from fishjax.stages.job import Job
 from fishjax.stages.trainer import SEGMENTER_UNUSED, Trainer
 from fishjax.stages.workdir import remember
@@ -29,7 +29,7 @@ def fitted(job: Job, files: dict[str, Path]) -> Path:
     if chosen.exists():
         files = {name: files[name] for name in read_json(chosen) if name in files}
     most = _DEMO_FRAMES if job.dataset.name == "demo" else job.config.stage2.frames
-    split = job.with_empty(footage.sample(files, most, tolerant=True))
+    split = job.with_empty(sampling.sample(files, most, tolerant=True))
     usual = dataclasses.replace(job.model_settings, threshold=default_config().model.threshold)
     trainer = Trainer(dataclasses.replace(job, model_settings=usual), split.frames)
     remember(job.workdir / "run.json", runs.facts(job, split.digest, unused))

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from fishjax.data.files import is_video
-from fishjax.data.tables import write_table
+from fishjax.media.discovery import is_video
+from fishjax.media.tables import write_table
 from fishjax.models.encoders import Encoder
 from fishjax.models.variables import Variables
 from fishjax.progress import log
@@ -78,6 +78,6 @@ def write_results(
     ledger.close()
     for recording in recordings if config.survey.overlay else ():
         for file in recording.files:
-            if is_video(file.name):
+            if is_video(file.source):
                 write_overlay(workdir, recording, file)
     log.info("Open %s. The tables are beside it.", workdir / "report.html")

@@ -4,24 +4,24 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fishjax.data import saved_model
+from fishjax.config.defaults import default_config
 from fishjax.data.datasets import Masks
-from fishjax.data.frames import Frame
-from fishjax.data.images import Mask
-from fishjax.inference.model import Model
+from fishjax.data.frames import Frame, MaskedFrame, Split
+from fishjax.inference import model_folder
+from fishjax.inference.segmenter import SegmenterPredictor
+from fishjax.media.images import Mask
 from fishjax.models.variables import Variables
 from fishjax.progress import log
 from fishjax.stages import evaluate, runs
-from fishjax.stages.defaults import default_config
 from fishjax.stages.job import Job
 from fishjax.synth.compositor import Bank
 from fishjax.synth.recipe import Recipe
 from fishjax.training import fitting
-from fishjax.training.scenes import Scene, Views
-from fishjax.training.segmentation import Lesson, train_segmenter
+from fishjax.training.batches.scenes import Scene, Views
+from fishjax.training.objectives.segmentation import TrainingSet, train_segmenter
 
 _FEW_VIEWS = 4
 SEGMENTER_UNUSED = "detector.", "features."
@@ -37,16 +37,17 @@ class Trainer:
         shoal: the latest measure of the footage's fish.
     """
 
-    def __init__(self, job: Job, frames: list[Frame]) -> None:
+    def __init__(self, job: Job, frames: list[Frame], masked: Sequence[MaskedFrame] = ()) -> None:
+        self.masked = masked
         self.job, self.frames, self.settings = job, frames, job.model_settings
         self.variables = (
-            saved_model.read_variables(job.model) if job.model else runs.first_variables(job)
+            model_folder.read_variables(job.model) if job.model else runs.first_variables(job)
         )
         self.extras = {
             k: self.variables.pop(k) for k in ("student", "plates") if k in self.variables
         }
         self.student: Variables = {}
-        self.shoal: fitting.Shoal | None = None
+        self.shoal: fitting.FishStatistics | None = None
         if job.student:
             kept = self.settings.student and self.settings.student.encoder == job.student.encoder
             self.student = self.extras["student"] if kept else runs.first_student(job)
@@ -67,8 +68,8 @@ class Trainer:
             return 1
         return 0.5 if len(set(plates)) <= _FEW_VIEWS and plates.count(None) < len(plates) / 5 else 1
 
-    def model(self) -> Model:
-        return Model(self.settings, self.variables | self.extras)
+    def model(self) -> SegmenterPredictor:
+        return SegmenterPredictor(self.settings, self.variables | self.extras)
 
     def forget_student(self) -> None:
         """For when the teacher has learned what the student has not."""
@@ -85,7 +86,7 @@ class Trainer:
 
     def measure(self, masks: Iterable[Mask]) -> None:
         """Notes the sizes and numbers of the fish in some rough masks."""
-        if self.job.config.train.adapt and (shoal := fitting.shoal(masks)):
+        if self.job.config.train.adapt and (shoal := fitting.measure_fish(masks)):
             self.shoal = shoal
             log.info("Fish are %.2f to %.2f of the picture long.", shoal.short, shoal.long)
 
@@ -104,13 +105,15 @@ class Trainer:
 
     def save(self) -> None:
         folder = self.job.workdir / "model"
-        saved_model.save_model(folder, self.settings, self.variables | self.extras)
+        model_folder.save_model(folder, self.settings, self.variables | self.extras)
         log.info("The model is in %s", folder)
 
-    def lesson(self, scenes: list[Scene], stage: str | None = None, doubt: float = 0.5) -> Lesson:
+    def lesson(
+        self, scenes: list[Scene], stage: str | None = None, doubt: float = 0.5
+    ) -> TrainingSet:
         """The scenes as they are, or with fish pasted as the config's `stage` section says."""
         config = self.job.config
-        plain = Lesson(
+        plain = TrainingSet(
             scenes, Views(self.job.model_settings.size, config.train.crop_zoom), doubt=doubt
         )
         if stage is None:
@@ -123,7 +126,7 @@ class Trainer:
     def train(
         self,
         name: str,
-        lesson: Lesson,
+        lesson: TrainingSet,
         epochs: int | None,
         rate_factor: float = 1,
         share: float = 1,
@@ -148,14 +151,20 @@ def training(job: Job, masks: Masks = "none") -> Iterator[Trainer]:
 
     `masks` says which training masks may be opened. Validation masks are used only for the score.
     """
-    train = job.with_empty(job.dataset.open("train", masks, job.config.stage2.frames))
-    val = job.dataset.open("val", "all_or_none") if "val" in job.dataset.splits() else None
-    trainer = Trainer(job, train.frames)
+    masked: list[MaskedFrame] = []
+    if masks == "none":
+        train = job.dataset.open_frames("train", job.config.stage2.frames)
+    else:
+        masked, unlabelled, content = job.dataset.open_masks("train", masks)
+        train = Split([one.frame for one in masked] + unlabelled, content)
+    train = job.with_empty(train)
+    val = job.dataset.open_masks("val", "all_or_none") if "val" in job.dataset.splits() else None
+    trainer = Trainer(job, train.frames, masked)
     with runs.recorded(job, train.digest, SEGMENTER_UNUSED) as workdir:
         yield trainer
         trainer.save()
-        if val and val.labelled:
-            evaluate.score(trainer.model(), val.frames, "val", workdir, job.config.model.variant)
+        if val and val.masked:
+            evaluate.score(trainer.model(), val.masked, "val", workdir, job.config.model.variant)
         else:
             log.info("There are no validation masks, so there are no scores.")
-            evaluate.show(trainer.model(), (val or train).frames, workdir)
+            evaluate.show(trainer.model(), val.unlabelled if val else train.frames, workdir)

@@ -8,8 +8,8 @@ from typing import Any
 
 import filelock
 
-from fishjax.data.files import WORKDIR_MARK, digest, read_json, write_json
 from fishjax.errors import InputError
+from fishjax.media.files import WORKDIR_MARK, digest, read_json, write_json
 from fishjax.stages.job import Job
 from fishjax.training import hosts
 

@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
-from fishjax.data.user_tables import Row, read_table
 from fishjax.errors import InputError
+from fishjax.media.user_tables import Row, read_table
 
 
 @dataclasses.dataclass(frozen=True)

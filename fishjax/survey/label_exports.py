@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 import yaml
 
-from fishjax.data import images
-from fishjax.data.files import digest
+from fishjax.media import images
+from fishjax.media.files import digest
 from fishjax.progress import progress
 from fishjax.survey import stills
 from fishjax.survey.counting import Seen, Summary

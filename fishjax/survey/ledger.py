@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from fishjax.data.files import WORKDIR_MARK, file_digest, replacing
+from fishjax.media.files import WORKDIR_MARK, atomic_path, file_digest
 from fishjax.progress import log
 
 
@@ -45,7 +45,7 @@ class Ledger:
         if not self._untouched(name):
             self.edited.append(name)
             return
-        with replacing(self._workdir / name) as partial:
+        with atomic_path(self._workdir / name) as partial:
             with partial.open("wb") as file:
                 file.writelines(parts)
             if (content := file_digest(partial)) not in self._ours.setdefault(name, set()):

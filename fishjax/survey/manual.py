@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fishjax.data.files import is_video
-from fishjax.data.user_tables import read_table
 from fishjax.errors import InputError
+from fishjax.media.discovery import is_video
+from fishjax.media.user_tables import read_table
 from fishjax.survey.counting import Summary, count
 from fishjax.survey.deployments import Deployment, matching
 
@@ -57,7 +57,7 @@ def read_manual(path: Path, names: Collection[str], plans: Sequence[Deployment])
             frame = row.whole("frame") if row.text("frame") else None
             time = row.seconds("time_s") if row.text("time_s") else None
             timed = [name for name in row.cells if re.match("time|frame|sec", name)]
-            if frame is None and time is None and timed and is_video(file):
+            if frame is None and time is None and timed and is_video(Path(file)):
                 raise InputError(
                     f"{row.where}: give its moment in a column called frame or time_s."
                 )

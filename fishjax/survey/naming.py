@@ -10,10 +10,10 @@ import numpy as np
 import safetensors.numpy
 from jaxtyping import Array, Float
 
-from fishjax.data import images
-from fishjax.data.files import write_file
-from fishjax.data.user_tables import read_table
 from fishjax.errors import InputError
+from fishjax.media import images
+from fishjax.media.files import write_file
+from fishjax.media.user_tables import read_table
 from fishjax.models.encoders import Encoder
 from fishjax.models.layers import normalise
 from fishjax.models.variables import Variables

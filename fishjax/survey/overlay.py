@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
-from fishjax.data import video
-from fishjax.data.files import digest, write_file
-from fishjax.data.images import Rgb
+from fishjax.media import video
+from fishjax.media.files import digest, write_file
+from fishjax.media.images import Rgb
 from fishjax.progress import progress
 from fishjax.survey import stills
 from fishjax.survey.counting import Recording
@@ -18,7 +18,9 @@ _LONGEST = 1280
 def _frames(recording: Recording, file: Watched) -> Iterator[tuple[Fraction, Rgb]]:
     shots = iter(
         progress(
-            video.shots(file.source), f"Overlay of {file.name}", video.header(file.source).frames
+            video.read_frames(file.source),
+            f"Overlay of {file.name}",
+            video.read_header(file.source).frames,
         )
     )
     for _, moment in recording.counted(file):
@@ -33,5 +35,5 @@ def write_overlay(workdir: Path, recording: Recording, file: Watched) -> None:
     content = digest(file.content, *shown).encode()
     if shown and not (path.exists() and receipt.exists() and receipt.read_bytes() == content):
         receipt.unlink(missing_ok=True)
-        video.write_video(path, _frames(recording, file), video.header(file.source))
+        video.write_video(path, _frames(recording, file), video.read_header(file.source))
         write_file(receipt, content)

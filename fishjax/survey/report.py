@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
-from fishjax.data import images
-from fishjax.data.files import write_file
-from fishjax.data.frames import evenly
+from fishjax.media import images
+from fishjax.media.files import write_file
+from fishjax.sequences import evenly_spaced
 from fishjax.survey import stills
 from fishjax.survey.counting import BINS, Seen, Summary
 from fishjax.survey.manual import Compared
@@ -100,7 +100,7 @@ def write_report(
         names={str(track): name for track, name in names.items()},
         threshold=threshold,
         bins=BINS,
-        curves=[_curve(summary) for summary in evenly(filmed, _CURVES)],
+        curves=[_curve(summary) for summary in evenly_spaced(filmed, _CURVES)],
         curve_count=len(filmed),
         peaks=[
             _figure(seen, f"MaxN {n}: {label}")

@@ -12,11 +12,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fishjax.data import images
-from fishjax.data.files import is_video
-from fishjax.data.plates import Plated
 from fishjax.inference.finding import Finding, findings
-from fishjax.inference.loading import AnyModel
+from fishjax.inference.loading import Predictor
+from fishjax.media import images
+from fishjax.media.discovery import is_video
+from fishjax.media.plates import PlatedFrame
 from fishjax.survey.tracker import Tracker
 
 Record = dict[str, Any]
@@ -38,8 +38,8 @@ def _rounded(values: Any, places: int = 1) -> Any:
 
 def _fish(found: Finding) -> list[Record]:
     """`votes` are [class, score] pairs, best first."""
-    if found.individuals:
-        (boxes, scores, _), outlines, areas, lengths = found.individuals
+    boxes, scores, _, outlines, areas, lengths, _ = vars(found.detections).values()
+    if outlines is not None:
         return [
             {
                 "box": _rounded(boxes[i]),
@@ -56,7 +56,7 @@ def _fish(found: Finding) -> list[Record]:
     return [{"box": list(box), "votes": votes} for box, votes in by_box.items()]
 
 
-def _portrait(frame: Plated, box: list[float]) -> str:
+def _portrait(frame: PlatedFrame, box: list[float]) -> str:
     x, y, width, height = np.multiply(box, frame.image.shape[1] / frame.size[1])
     side = max(round(1.25 * max(width, height)), 8)
     square = cv2.getRectSubPix(frame.image, (side, side), (x + width / 2, y + height / 2))
@@ -86,13 +86,13 @@ class _Follower:
         return worthy
 
 
-def watch(model: AnyModel, path: Path, fps: float, partial: Path, masks: list[Path]) -> None:
+def watch(model: Predictor, path: Path, fps: float, partial: Path, masks: list[Path]) -> None:
     """Adds to `partial` the frames that it lacks. After a kill it keeps each whole line."""
     follow, last, whole = _Follower(), -1, 0
     partial.parent.mkdir(parents=True, exist_ok=True)
     with partial.open("a+b") as lines:
         lines.seek(0)
-        for line in lines if is_video(path.name) else ():
+        for line in lines if is_video(path) else ():
             try:
                 record = json.loads(line[: line.index(b"\n")])
             except ValueError:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
-from fishjax.data import images, video
-from fishjax.data.files import is_video, write_file
-from fishjax.data.images import Rgb
+from fishjax.media import images, video
+from fishjax.media.discovery import is_video
+from fishjax.media.files import write_file
+from fishjax.media.images import Rgb
 from fishjax.survey.tracks import Fish, Moment, Watched
 
 _COLOURS = [
@@ -22,9 +23,9 @@ _COLOURS = [
 
 def pictures(file: Watched, moments: Iterable[Moment]) -> Iterator[Rgb]:
     """The frames at their own size."""
-    if not is_video(file.name):
+    if not is_video(file.source):
         return (images.decode_image(file.source.read_bytes(), file.source) for _ in moments)
-    return (shot.image() for shot in video.shots_at(file.source, (m.time for m in moments)))
+    return (shot.image() for shot in video.read_frames_at(file.source, (m.time for m in moments)))
 
 
 def preview(file: Watched, moment: Moment, longest: int) -> Rgb:

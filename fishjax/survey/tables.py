@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fishjax.data.tables import DETECTION_COLUMNS, write_table
-from fishjax.metrics.detection import LEAST_SCORE
+from fishjax.media.tables import DETECTION_COLUMNS, write_table
+from fishjax.structures import MIN_SCORE
 from fishjax.survey.counting import Summary, count
 from fishjax.survey.tracks import Watched
 
@@ -16,7 +16,7 @@ def _detections(files: Sequence[Watched]) -> Rows:
     for file in files:
         for frame, time, _, fish in file.moments():
             for one in fish:
-                if one.score >= LEAST_SCORE:
+                if one.score >= MIN_SCORE:
                     yield (
                         file.name,
                         frame,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from fishjax.data import tables, video
-from fishjax.data.files import is_video
-from fishjax.data.labels.viame import annotated_frame
+from fishjax.formats.viame import annotated_frame
+from fishjax.media import tables, video
+from fishjax.media.discovery import is_video
 from fishjax.survey.counting import Recording
 from fishjax.survey.ledger import Ledger
 from fishjax.survey.tracks import Moment, Watched
@@ -43,7 +43,7 @@ def _mot(moments: Iterable[Moment]) -> Iterator[bytes]:
 
 
 def _export_video(ledger: Ledger, recording: Recording, file: Watched, fps: float) -> None:
-    rate = float(video.header(file.source).rate)
+    rate = float(video.read_header(file.source).rate)
 
     def moments() -> Iterator[Moment]:
         return (moment for _, moment in recording.counted(file))
@@ -61,7 +61,7 @@ def export_tracks(ledger: Ledger, recordings: Sequence[Recording], fps: float) -
     folders: dict[str, list[tuple[Recording, Watched]]] = {}
     for recording in recordings:
         for file in recording.files:
-            if is_video(file.name):
+            if is_video(file.source):
                 _export_video(ledger, recording, file, fps)
             else:
                 folders.setdefault(file.name[: file.name.rfind("/") + 1], []).append(

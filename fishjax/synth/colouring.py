@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from fishjax.ops.histograms import LEVELS, histograms, look_up, matching_tables
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 from fishjax.synth.draws import Draw, log_uniform
 from fishjax.synth.posing import OPAQUE, Pose
 from fishjax.synth.recipe import Recipe
@@ -15,8 +15,8 @@ Channels = list[Array]  # Red, green and blue, and perhaps alpha, all of one sha
 
 
 def _mean(colour: Channels, mask: Bool[Array, " n"]) -> Float[Array, "3"]:
-    sums = kept(jnp.stack([x * mask for x in (*colour, jnp.ones(mask.shape))])).sum(1)
-    return kept(sums[:3] / jnp.maximum(sums[3], 1))
+    sums = materialize(jnp.stack([x * mask for x in (*colour, jnp.ones(mask.shape))])).sum(1)
+    return materialize(sums[:3] / jnp.maximum(sums[3], 1))
 
 
 def _straight(rgba: Channels) -> Channels:
@@ -29,7 +29,7 @@ def _light(draw: Draw, own: Array, water: Float[Array, "3"]) -> Callable[[Channe
     dull = draw(0, 0.7)
     light = log_uniform(draw, 0.28, 1.7) * (water + draw(0, 0.25) * (water.mean() - water))
     clear = draw(0.25, 0.95)
-    gain, haze = kept((clear * light / jnp.maximum(own.mean(), 0.02), (1 - clear) * water))
+    gain, haze = materialize((clear * light / jnp.maximum(own.mean(), 0.02), (1 - clear) * water))
 
     def lit(colour: Channels) -> Channels:
         grey = sum(colour) / 3
@@ -54,7 +54,7 @@ def colouring(
     if recipe.match == "none":
         return lambda rgba: lit(_straight(rgba))
 
-    own = kept(lit(_straight(pose.rgba)))
+    own = materialize(lit(_straight(pose.rgba)))
     wanted = histograms(water, pose.seen) if wanted is None else wanted
     tables = matching_tables(histograms(own, pose.seen), wanted).ravel()
     dose = jnp.where(draw(0, 1) < recipe.matched, 1, draw(0, 0.7)) * (
@@ -62,13 +62,13 @@ def colouring(
     )
 
     def change(colour: Channels) -> Channels:
-        return kept([look_up(tables, x, c * LEVELS) - x for c, x in enumerate(colour)])
+        return materialize([look_up(tables, x, c * LEVELS) - x for c, x in enumerate(colour)])
 
     # The soft rim stays out of the histogram, but has to follow the body's colour.
     rim = _mean(change(own), pose.seen)
 
     def matched(rgba: Channels) -> Channels:
-        colour = kept(lit(_straight(rgba)))
+        colour = materialize(lit(_straight(rgba)))
         changes = zip(colour, change(colour), rim, strict=True)
         return [x + dose * jnp.where(rgba[3] > OPAQUE, body, edge) for x, body, edge in changes]
 

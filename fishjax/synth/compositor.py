@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8, UInt32
 
 from fishjax import ops
 from fishjax.ops.histograms import histograms
-from fishjax.ops.lowering import kept, on_cpu, take
+from fishjax.ops.lowering import materialize, on_cpu, take
 from fishjax.ops.pixels import channel, pack, unpack
 from fishjax.synth.codec import BLOCK, compress
 from fishjax.synth.colouring import Channels, colouring
@@ -40,7 +40,7 @@ class Composite(NamedTuple):
 
 def _point_on(draw: Draw, area: Bool[Array, "h w"]) -> Int[Array, "2"]:
     """A random (x, y) of `area`, or (-1, -1) if it is empty."""
-    counts = kept(area.astype(jnp.float32))
+    counts = materialize(area.astype(jnp.float32))
     rows = counts.sum(1)
     y = jnp.argmax(rows.cumsum() > draw(0, rows.sum()))
     x = jnp.argmax(counts[y].cumsum() > draw(0, rows[y]))
@@ -68,18 +68,19 @@ def _paint(
     counts = jnp.maximum((last - first) // tile + 1, 0)
 
     def paint(index: Array, canvas: Canvas) -> Canvas:
-        x, y = kept(first + tile * jnp.stack([index % counts[0], index // counts[0]]))
-        under = kept(jax.lax.dynamic_slice(canvas, (y, x), tuple(tile[::-1])))
+        x, y = materialize(first + tile * jnp.stack([index % counts[0], index // counts[0]]))
+        under = materialize(jax.lax.dynamic_slice(canvas, (y, x), tuple(tile[::-1])))
         rgba = fish.read(x + jnp.arange(tile[0]), y + jnp.arange(tile[1])[:, None])
         water = [channel(under, c) for c in range(3)]
         mixed = [w + rgba[3] * (own - w) for w, own in zip(water, colour(rgba), strict=True)]
         if roughness is not None:
-            clean = kept(jnp.stack(kept(mixed)))
+            clean = materialize(jnp.stack(materialize(mixed)))
             mixed = list(
-                clean + jnp.minimum(20 * rgba[3], 1) * kept(compress(clean, roughness) - clean)
+                clean
+                + jnp.minimum(20 * rgba[3], 1) * materialize(compress(clean, roughness) - clean)
             )
         ids = jnp.where(rgba[3] > OPAQUE, number, under >> 24).astype(jnp.uint8)
-        return jax.lax.dynamic_update_slice(canvas, kept(pack([*mixed, ids])), (y, x))
+        return jax.lax.dynamic_update_slice(canvas, materialize(pack([*mixed, ids])), (y, x))
 
     return jax.lax.fori_loop(0, counts.prod(), paint, canvas)
 
@@ -100,13 +101,13 @@ def composite(
     """
     height, width = size = confidence.shape
     most, longest = len(recipe.counts) - 1, max(size) if span is None else span
-    numbers = kept(jax.random.uniform(key, (most + 1, _DRAWS + 2 * PLACES)))
+    numbers = materialize(jax.random.uniform(key, (most + 1, _DRAWS + 2 * PLACES)))
     count, wanted = jnp.sum(numbers[most, 0] >= np.cumsum(recipe.counts)[:-1]), None
     if recipe.match in _CONFIDENCE:
         known = confidence > _CONFIDENCE[recipe.match]
         sample = frame[::_SAMPLED, ::_SAMPLED]
         wanted = histograms([sample[..., c] for c in range(3)], known[::_SAMPLED, ::_SAMPLED])
-        count *= kept(known.astype(jnp.float32)).mean() >= recipe.min_area
+        count *= materialize(known.astype(jnp.float32)).mean() >= recipe.min_area
     sources = jnp.minimum((numbers[:most, 0] * len(bank)).astype(int), len(bank) - 1)
 
     def paste(index: Array, canvas: Canvas) -> Canvas:
@@ -116,20 +117,22 @@ def composite(
             company = (canvas[:height:4, :width:4] >> 24 > 0) | (confidence[::4, ::4] > 0.5)
             beside = 4 * _point_on(draw, company & (draw(0, 1) < recipe.huddle))
         fish = pose(draw, places, jnp.asarray(bank)[sources[index]], recipe, size, longest, beside)
-        under = kept(take(canvas.ravel(), kept(fish.probes[1] * canvas.shape[1] + fish.probes[0])))
+        under = materialize(
+            take(canvas.ravel(), materialize(fish.probes[1] * canvas.shape[1] + fish.probes[0]))
+        )
         colour = colouring(draw, recipe, fish, [channel(under, c) for c in range(3)], wanted)
         roughness = draw(0, recipe.compression / 255) if recipe.compression else None
         return _paint(canvas, fish, colour, (index + 1).astype(jnp.uint32), roughness, size)
 
     room = [(0, side) for side in _tile_size(size)[::-1]]
-    blank = jnp.pad(kept(pack([jnp.asarray(frame)[..., c] for c in range(3)])), room)
-    canvas = kept(jax.lax.fori_loop(0, count, paste, blank)[:height, :width])
+    blank = jnp.pad(materialize(pack([jnp.asarray(frame)[..., c] for c in range(3)])), room)
+    canvas = materialize(jax.lax.fori_loop(0, count, paste, blank)[:height, :width])
     instances = (canvas >> 24).astype(jnp.uint8)
     boxes = jax.vmap(lambda k: ops.mask_box(canvas >> 24 == k))(
         jnp.arange(1, most + 1, dtype=jnp.uint32)
     )
     made = unpack(canvas, 3), (instances > 0) | (confidence > 0.5), instances, boxes
-    return Composite(*kept(made[:1]), *made[1:], sources * (jnp.arange(most) < count))
+    return Composite(*materialize(made[:1]), *made[1:], sources * (jnp.arange(most) < count))
 
 
 @functools.partial(jax.jit, static_argnames="recipe")

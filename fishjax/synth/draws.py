@@ -7,14 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fishjax import ops
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 
 Draw = Callable[[float | Array, float | Array], Float[Array, ""]]
 
 
 def deal(numbers: Float[Array, " count"]) -> Draw:
     """Returns `draw(low, high)`, which deals out some uniform `numbers`, one a call."""
-    left = iter(kept(numbers))
+    left = iter(materialize(numbers))
     return lambda low, high: low + (high - low) * next(left)
 
 

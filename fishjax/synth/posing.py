@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8, UInt32
 
 from fishjax import ops
 from fishjax.ops.filters import gaussian_matrix
-from fishjax.ops.lowering import kept
+from fishjax.ops.lowering import materialize
 from fishjax.ops.pixels import channel, pack
 from fishjax.ops.sampling import Reader, bilinear_reader
 from fishjax.ops.tps import tps_moves
@@ -47,7 +47,7 @@ def _bend(draw: Draw, extent: Float[Array, "2"], amount: float) -> ops.Spline:
     spine = jnp.array([[x + draw(-0.05, 0.05), draw(-0.1, 0.1)] for x in (-0.42, 0, 0.42)])
     moves = jnp.array([[draw(-amount, amount) for _ in "xy"] for _ in range(3)])
     shown, read = (jnp.concatenate([corners * 1.3, p]) * extent for p in (spine, spine + moves))
-    return ops.tps_solve(*kept((shown, read)))
+    return ops.tps_solve(*materialize((shown, read)))
 
 
 def _blurred_at(level: int, words: UInt32[Array, "s s"], sigma: Float[Array, "2"]) -> Array:
@@ -59,11 +59,13 @@ def _blurred_at(level: int, words: UInt32[Array, "s s"], sigma: Float[Array, "2"
     step, side = 2**level, len(words)
     # Four of each square's pixels stand for it.
     corners = sorted({step // 4, 3 * step // 4})
-    parts = [kept(words[y::step, x::step]) for y in corners for x in corners]
-    planes = kept(sum(map(premultiplied, parts)) / len(parts))
+    parts = [materialize(words[y::step, x::step]) for y in corners for x in corners]
+    planes = materialize(sum(map(premultiplied, parts)) / len(parts))
     left = jnp.sqrt(jnp.maximum(sigma**2 - (step**2 - 1) / 4, 0)) / step
     across, down = (gaussian_matrix(side // step, x) for x in left)
-    return jnp.pad(kept(pack(list(kept(down @ (planes @ across.T))))), (0, side - side // step))
+    return jnp.pad(
+        materialize(pack(list(materialize(down @ (planes @ across.T))))), (0, side - side // step)
+    )
 
 
 def _blurred(words: UInt32[Array, "s s"], sigma: Float[Array, "2"]) -> Reader:
@@ -92,7 +94,9 @@ def _place(
     """
     centres = (chances * frame).astype(int).at[-1].set(frame // 2)
     near = beside + ((chances - 0.5) * reach * jnp.array([1.4, 0.8])).astype(int)
-    centres = kept(jnp.where((beside >= 0) & (jnp.arange(PLACES) < 4)[:, None], near, centres))
+    centres = materialize(
+        jnp.where((beside >= 0) & (jnp.arange(PLACES) < 4)[:, None], near, centres)
+    )
     return centres[jnp.argmax((jax.vmap(in_view)(centres) >= 0.53).at[-1].set(True))]
 
 
@@ -110,15 +114,15 @@ def pose(
     `places` are uniform numbers, `span` is the longer side of the footage in these pixels, and
     `beside` is an (x, y) to stay near.
     """
-    words = kept(jax.lax.bitcast_convert_type(fish, jnp.uint32))
-    box = kept(ops.mask_box(channel(words, 3) > OPAQUE))
+    words = materialize(jax.lax.bitcast_convert_type(fish, jnp.uint32))
+    box = materialize(ops.mask_box(channel(words, 3) > OPAQUE))
     extent = jnp.maximum(box[2:], 1)
     length = extent.max()
     scale = log_uniform(draw, *recipe.size) * max(size) / length
     tilt = draw(-1, 1)
     angle = jnp.where(draw(0, 1) < recipe.upright, 0.7 * tilt * jnp.abs(tilt), jnp.pi * tilt)
     mirror = jnp.array([jnp.where(draw(0, 1) < 0.5, -1, 1), 1])
-    to_fish, spline = kept(
+    to_fish, spline = materialize(
         (ops.affine_matrix(-angle, mirror / scale), _bend(draw, extent, recipe.bend))
     )
 
@@ -131,32 +135,36 @@ def pose(
 
     def source(x: Array, y: Array) -> list[Array]:
         """From offsets in the frame to offsets in the fish's picture, both from its centre."""
-        x, y = kept([row[0] * x + row[1] * y for row in to_fish[:2]])
+        x, y = materialize([row[0] * x + row[1] * y for row in to_fish[:2]])
         moves = tps_moves(spline, x, y) if recipe.tps else jnp.zeros(2)
-        return kept([x + moves[0], y + moves[1]])
+        return materialize([x + moves[0], y + moves[1]])
 
     def look(offsets: list[Array]) -> list[Array]:
-        return kept(read(offsets[0] + middle[0], offsets[1] + middle[1]))
+        return materialize(read(offsets[0] + middle[0], offsets[1] + middle[1]))
 
     reach = (0.71 + recipe.tps * recipe.bend) * length * scale  # Of a fish that is turned and bent.
     grid = ops.pixel_grid(_PROBES, _PROBES).reshape(-1, 2).T / (_PROBES - 1) * 2 - 1
-    x, y = kept(list(jnp.round(grid * reach)))
+    x, y = materialize(list(jnp.round(grid * reach)))
     rgba = look(offsets := source(x, y))
-    solid = kept((rgba[3] > OPAQUE).astype(jnp.float32))
+    solid = materialize((rgba[3] > OPAQUE).astype(jnp.float32))
 
     def in_view(centre: Array) -> Array:
-        shown = kept(solid * _in_frame(x + centre[0], y + centre[1], size))
+        shown = materialize(solid * _in_frame(x + centre[0], y + centre[1], size))
         return shown.sum() / jnp.maximum(solid.sum(), 1)
 
-    centre = kept(_place(places, in_view, reach, jnp.array(size[::-1]), beside))
+    centre = materialize(_place(places, in_view, reach, jnp.array(size[::-1]), beside))
     room = extent / 2 + 3 * sigma + 2 + 2.5 * reach / scale / _PROBES
     inside = (jnp.abs(offsets[0]) <= room[0]) & (jnp.abs(offsets[1]) <= room[1])
-    ends = kept(jnp.stack([jnp.where(inside, v, 0) for v in (-x, -y, x, y)])).max(1).reshape(2, 2)
+    ends = (
+        materialize(jnp.stack([jnp.where(inside, v, 0) for v in (-x, -y, x, y)]))
+        .max(1)
+        .reshape(2, 2)
+    )
     x, y = x.astype(int) + centre[0], y.astype(int) + centre[1]
     return Pose(
         lambda x, y: look(source(x - centre[0], y - centre[1])),
         centre + ends.astype(int) * jnp.array([[-1], [1]]),
         (jnp.clip(x, 0, size[1] - 1), jnp.clip(y, 0, size[0] - 1)),
         rgba,
-        kept((solid > 0) & _in_frame(x, y, size)),
+        materialize((solid > 0) & _in_frame(x, y, size)),
     )

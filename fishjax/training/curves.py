@@ -10,7 +10,7 @@ from tensorboardX import summary
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
-from fishjax.data.images import Rgb
+from fishjax.media.images import Rgb
 
 
 class Curves:

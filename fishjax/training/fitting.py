@@ -7,8 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fishjax.data.frames import Frame, evenly
-from fishjax.data.images import Mask
+from fishjax.data.frames import Frame
+from fishjax.media.images import Mask
+from fishjax.sequences import evenly_spaced
 
 _LOOKED_AT = 24  # Frames whose sharpness is measured.
 _CRISPEST = 1.0  # Pixels. Cameras sharpen the still scene, but a fish is on the move.
@@ -37,7 +38,7 @@ def _blockiness(grey: np.ndarray) -> float:
 def picture_quality(frames: Sequence[Frame]) -> dict[str, Any]:
     """The `softness` and `compression` of a recipe."""
     blurs, steps = [], []
-    for frame in evenly(list(frames), _LOOKED_AT):
+    for frame in evenly_spaced(list(frames), _LOOKED_AT):
         grey = cv2.cvtColor(frame.image(1344), cv2.COLOR_RGB2GRAY).astype(np.float32)
         blurs.append(max(_edge_blur(grey), _CRISPEST) / max(grey.shape))
         # Shrinking a large picture to the model's size hides its blocks.
@@ -49,7 +50,7 @@ def picture_quality(frames: Sequence[Frame]) -> dict[str, Any]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Shoal:
+class FishStatistics:
     """The fish of some frames. Lengths are over the frame's longer side."""
 
     short: float
@@ -68,7 +69,7 @@ class Shoal:
         return usual[0], *[(1 - usual[0]) / most] * most
 
 
-def shoal(masks: Iterable[Mask]) -> Shoal | None:
+def measure_fish(masks: Iterable[Mask]) -> FishStatistics | None:
     """From rough masks. None if they hold too few blobs."""
     lengths, counts = [], []
     for mask in masks:
@@ -79,4 +80,4 @@ def shoal(masks: Iterable[Mask]) -> Shoal | None:
     if len(lengths) < _FEWEST:
         return None
     short, long = np.quantile(lengths, [0.15, 0.98]).tolist()
-    return Shoal(short, long, float(np.quantile(counts, 0.75)))
+    return FishStatistics(short, long, float(np.quantile(counts, 0.75)))

@@ -15,7 +15,7 @@ from jax.experimental import multihost_utils
 from jaxtyping import PyTree
 
 from fishjax.errors import InputError
-from fishjax.threads import overlapped
+from fishjax.threads import threaded_map
 
 T = TypeVar("T")
 Arrays = Sequence[np.ndarray]
@@ -82,9 +82,9 @@ def gathered(arrays: Arrays) -> list[Arrays]:
     ]
 
 
-def shared_out(work: Callable[[T], Arrays], items: Sequence[T]) -> Iterator[Arrays]:
+def map_over_hosts[T](work: Callable[[T], Arrays], items: Sequence[T]) -> Iterator[Arrays]:
     """`map`, in which each host works on its own items, and gets the results of all."""
-    results = overlapped(work, items[jax.process_index() :: count()])
+    results = threaded_map(work, items[jax.process_index() :: count()])
     for start in range(0, len(items), count()):
         yield from gathered(next(results, ()))[: len(items) - start]
 

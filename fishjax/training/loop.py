@@ -12,12 +12,12 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, PyTree
 
-from fishjax.data.images import Rgb, write_image
 from fishjax.errors import InputError
+from fishjax.media.images import Rgb, write_image
 from fishjax.models.layers import Training
 from fishjax.models.variables import Variables
 from fishjax.progress import log, progress
-from fishjax.threads import overlapped
+from fishjax.threads import threaded_map
 from fishjax.training import checkpoints, hosts, parallel
 from fishjax.training.curves import curves_from
 
@@ -142,7 +142,7 @@ def prefetched(source: Source, steps: range, size: int) -> Iterator[Batch]:
     def batch(step: int) -> Batch:
         return parallel.spread(source(parallel.own(range(step * size, (step + 1) * size))), size)
 
-    return overlapped(batch, steps, _AHEAD)
+    return threaded_map(batch, steps, _AHEAD)
 
 
 class _Idleness:

@@ -8,14 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fishjax.data import images
-from fishjax.data.files import write_file
 from fishjax.data.frames import Frame
-from fishjax.data.plates import widened
-from fishjax.inference.model import Model
+from fishjax.inference.segmenter import SegmenterPredictor
+from fishjax.media import images
+from fishjax.media.files import write_file
+from fishjax.media.plates import dilate
 from fishjax.progress import progress
 from fishjax.training import hosts
-from fishjax.training.scenes import Confidence, Scene
+from fishjax.training.batches.scenes import Confidence, Scene
 
 _FAINT = 0.1  # The probability over which pixels make a blob.
 _MOVING = 0.1  # The share of a blob that must move.
@@ -26,7 +26,7 @@ _RIM = 0.012  # Of the picture's longer side.
 
 
 def _read(path: Path) -> Confidence:
-    with images.opened(path.read_bytes(), path) as picture:
+    with images.open_image(path.read_bytes(), path) as picture:
         return np.asarray(picture)
 
 
@@ -43,7 +43,7 @@ def _with_motion(confidence: Confidence, moving: images.Mask, new: images.Mask) 
     too, such as coral, a bait arm or a clock, is no fish. Nor is an unsure one among weed.
     """
     stirs, came, near = (
-        images.resize(m * np.float32(1), confidence.shape) for m in (moving, new, widened(new))
+        images.resize(m * np.float32(1), confidence.shape) for m in (moving, new, dilate(new))
     )
     odds = (confidence + 0.25) / (255.25 - confidence) * np.exp(_EVIDENCE * came)
     fish = odds / (1 + odds)
@@ -55,7 +55,7 @@ def _with_motion(confidence: Confidence, moving: images.Mask, new: images.Mask) 
     return np.maximum(kept, ((came > 0.5) | ((near > 0.5) & (away > 2 * _RIM))) * np.uint8(_EVEN))
 
 
-def _confidence(model: Model, frame: Frame) -> Confidence:
+def _confidence(model: SegmenterPredictor, frame: Frame) -> Confidence:
     """The model's probability, with its odds scaled to put the threshold at 0.5."""
     image, threshold = (
         images.shrink(frame.image(model.detail), model.detail),
@@ -67,7 +67,7 @@ def _confidence(model: Model, frame: Frame) -> Confidence:
     return _trimmed(confidence) if moved is None else _with_motion(confidence, *moved)
 
 
-def pseudo_label(model: Model, frames: Sequence[Frame], folder: Path) -> list[Scene]:
+def pseudo_label(model: SegmenterPredictor, frames: Sequence[Frame], folder: Path) -> list[Scene]:
     """Writes each frame's confidence as a grey PNG, unless it is there already, on every host."""
     if not frames:
         return []
@@ -83,7 +83,7 @@ def pseudo_label(model: Model, frames: Sequence[Frame], folder: Path) -> list[Sc
         ]
 
     left = [index for index in range(len(frames)) if not done[index]]
-    made = progress(hosts.shared_out(label, left), f"{folder.name} pseudo-labels", len(left))
+    made = progress(hosts.map_over_hosts(label, left), f"{folder.name} pseudo-labels", len(left))
     for (content,), index in zip(made, left, strict=True):
         write_file(paths[index], content.tobytes())
     return [Scene(f, functools.partial(_read, path)) for f, path in zip(frames, paths, strict=True)]
@@ -115,6 +115,6 @@ def as_habitat(scene: Scene) -> Scene:
         confidence = scene.confidence()
         ids = cv2.connectedComponents((confidence > 127).view(np.uint8))[1].astype(int)
         means = np.bincount(ids.ravel(), confidence.ravel()) / np.bincount(ids.ravel()).clip(1)
-        return widened((means > _LIKELY)[ids] | (confidence > _CERTAIN)) * np.uint8(127)
+        return dilate((means > _LIKELY)[ids] | (confidence > _CERTAIN)) * np.uint8(127)
 
     return Scene(scene.frame, doubtful)

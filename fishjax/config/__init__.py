@@ -1,0 +1,1 @@
+"""Typed settings, their defaults, and the step that resolves them."""

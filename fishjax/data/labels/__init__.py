@@ -1,1 +1,0 @@
-"""Box labels as their tools export them. Each reader takes a root folder and gives `Labels`."""

@@ -1,0 +1,1 @@
+"""Other tools' label formats. One file reads and writes each."""

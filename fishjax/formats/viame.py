@@ -1,0 +1,132 @@
+"""VIAME CSV, as DIVE saves it: one file for a video, or for a folder of pictures."""
+
+import collections
+import csv
+import math
+import re
+from pathlib import Path
+
+from fishjax.errors import InputError
+from fishjax.formats import label_files
+from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes, Outline
+from fishjax.media import video
+from fishjax.media.files import VIDEO_SUFFIXES, find_files
+from fishjax.sequences import evenly_spaced
+
+_MOST_FRAMES = 2000  # Of one video. They are held in memory, and neighbours are much alike.
+_TITLE_LINES = 5  # That a spreadsheet or a person may have put above the header.
+Marked = dict[tuple[str, int], list[tuple[Box, Outline]]]  # By identifier and frame.
+
+
+def annotated_frame(time: float, fps: float, rate: float) -> int:
+    """VIAME's number for the frame at `time`, when a video of `rate` is annotated at `fps`."""
+    return math.floor(time * fps + 1e-9) if 0 < fps < 0.999 * rate else round(time * rate)
+
+
+def _row(cells: list[str], where: str) -> tuple[Box, Outline]:
+    def number(text: str, what: str) -> float:
+        """A cell can hold a comma only if a spreadsheet made it the decimal mark."""
+        return label_files.number(text.replace(",", "."), what, where)
+
+    left, top, right, bottom = (number(cell, "a corner") for cell in cells[3:7])
+    pairs = [cell for cell in cells[9:] if cell and not cell.startswith("(")]
+    scores = [number(cell, "a species' score") for cell in pairs[1::2]]
+    label = re.sub(r"^'(?=[=+\-@])", "", pairs[2 * scores.index(max(scores))]) if scores else None
+    polygons: list[list[float]] = []
+    for cell in cells[9:]:
+        if ring := re.match(r"\((poly|hole)\)(.*)", cell):
+            points = [number(word, "a polygon's point") for word in ring[2].split()]
+            if ring[1] == "poly":
+                polygons.append(points)
+            elif polygons:  # A cut of no width joins a hole to the polygon before it.
+                polygons[-1] += polygons[-1][:2] + points + points[:2] + polygons[-1][:2]
+    return Box(label, left, top, right - left, bottom - top), polygons or None
+
+
+def _table(path: Path) -> tuple[Marked, float]:
+    """Its rows, and its annotation rate or 0. Any other CSV file has no rows."""
+    lines, fps = label_files.read_lines(path), 0.0
+    marked: Marked = collections.defaultdict(list)
+    starts = (re.match(r'[ "]*\d+[ "]*([,;\t])', line) for line in lines)
+    delimiter = next((start[1] for start in starts if start), ",")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells, where = [cell.strip() for cell in row], f"{path}, line {reader.line_num}"
+            if cells and cells[0].startswith("#"):
+                rate = re.search(r"fps:\s*(\d+\.?\d*)", " ".join(cells), re.IGNORECASE)
+                fps = fps or (float(rate[1]) if rate else 0)
+            elif len(cells) >= 9 and cells[0].isdigit():
+                frame = int(label_files.number(cells[2], "the frame", where))
+                marked[cells[1], frame].append(_row(cells, where))
+            elif any(cells) and (marked or fps):
+                raise InputError(f"{where}: a VIAME row has a track's number and 8 more cells.")
+            elif any(cells) and reader.line_num > _TITLE_LINES:
+                break
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
+    return marked, fps
+
+
+def _sheet(
+    name: str, path: Path, source: Path, rows: list[tuple[Box, Outline]], frame: int | None = None
+) -> ImageLabels:
+    return ImageLabels(
+        name, path, source, [box for box, _ in rows], None, frame, [o for _, o in rows]
+    )
+
+
+def _video_sheets(
+    name: str, path: Path, source: Path, marked: Marked, fps: float
+) -> list[ImageLabels]:
+    """VIAME counts frames at its own rate, so the video is read to find the source's numbers."""
+    by_frame: dict[int, list[tuple[Box, Outline]]] = collections.defaultdict(list)
+    for (_, frame), rows in marked.items():
+        by_frame[frame] += rows
+    numbers = {frame: frame for frame in by_frame}
+    if fps:
+        rate, numbers = float(video.read_header(path).rate), {}
+        for shot in video.read_frames(path):
+            numbers.setdefault(annotated_frame(float(shot.time), fps, rate), shot.number)
+    if lost := by_frame.keys() - numbers.keys():
+        raise InputError(f"{source} labels frame {min(lost)}, which {path} does not have.")
+    return [
+        _sheet(f"{name}/{numbers[frame]:06}", path, source, by_frame[frame], numbers[frame])
+        for frame in evenly_spaced(sorted(by_frame), _MOST_FRAMES)
+    ]
+
+
+def read(root: Path) -> DatasetLabels:
+    """Only frames with a row are used: a frame with none may never have been looked at."""
+    stills, videos = (
+        label_files.PictureIndex(found)
+        for found in (find_files(root), find_files(root, VIDEO_SUFFIXES))
+    )
+    found: dict[str, ImageLabels] = {}
+    notes = Notes()
+    for name, source in find_files(root, (".csv",)).items():
+        (marked, fps), listed = _table(source), []
+        if marked and (filmed := videos.find(name[:-4], source, None)):
+            listed = _video_sheets(*filmed, source, marked, fps)
+        else:
+            for (stated, _), rows in marked.items():
+                if picture := stills.find(
+                    name[: name.rfind("/") + 1] + stated.removeprefix("'"), source, None
+                ):
+                    listed.append(_sheet(*picture, source, rows))
+                else:
+                    notes["boxes left out: no picture, and no video named as the CSV is"] += len(
+                        rows
+                    )
+        for sheet in listed:
+            if found.setdefault(sheet.name, sheet) is not sheet:
+                raise InputError(
+                    f"{found[sheet.name].source} and {source} both label {sheet.path}."
+                )
+    if not found:
+        raise InputError(f"{root} has no VIAME CSV whose video or pictures are in that folder too.")
+    splits = [
+        label_files.named_split(sheet.path.parent.relative_to(root).as_posix())
+        for sheet in found.values()
+    ]
+    return DatasetLabels(label_files.group_by_split(list(found.values()), splits), notes)

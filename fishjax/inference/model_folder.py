@@ -1,0 +1,174 @@
+"""The model folder: `model.json` and `weights.safetensors`. Nothing in it can run code."""
+
+import dataclasses
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from fishjax import ops
+from fishjax.errors import InputError
+from fishjax.media.files import digest, file_digest, read_json, write_file, write_json
+from fishjax.models.detector import Detector, Head
+from fishjax.models.encoders import ENCODERS, Encoder
+from fishjax.models.segmenter import Segmenter
+from fishjax.models.student import MULTIPLE, Student
+from fishjax.models.variables import Variables, variable_shapes
+
+FORMAT_VERSION = 2  # Version 1 is the same, but has no `student`.
+MAX_SIDE = 4096
+_SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
+
+
+def _check_shape(section: str, encoder: str, height: int, width: int) -> None:
+    if encoder not in ENCODERS:
+        raise InputError(f"{section}.encoder is {encoder!r}; choose from {', '.join(ENCODERS)}.")
+    if not (32 <= height <= MAX_SIDE and 32 <= width <= MAX_SIDE):
+        raise InputError(f"{section}.height and {section}.width must be from 32 to {MAX_SIDE}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class StudentSettings:
+    """The encoder of the fast model, and the size that it sees."""
+
+    encoder: str
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        _check_shape("student", self.encoder, self.height, self.width)
+        if ENCODERS[self.encoder].coarse:
+            raise InputError(
+                f"student.encoder needs fine feature maps, which {self.encoder} lacks."
+            )
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return round(self.height / MULTIPLE) * MULTIPLE, round(self.width / MULTIPLE) * MULTIPLE
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSettings:
+    """All but the weights that it takes to predict.
+
+    Attributes:
+        encoder: a key of `ENCODERS`.
+        height: with `width`, the size that the network sees.
+        threshold: a pixel, or a detection, with a higher score is fish.
+        zoom: whether each fish found gets a second, closer look.
+        supervised: whether human labels went into the weights.
+        enhance: the enhancement that its input goes through, or `none`.
+        classes: the names of its labels.
+        head: that of a detector; a segmenter has none.
+        student: a segmenter's fast model. Its variables are under `student`, beside `plates`.
+    """
+
+    encoder: str
+    height: int
+    width: int
+    threshold: float
+    zoom: bool
+    supervised: bool = False
+    enhance: str = "none"
+    classes: tuple[str, ...] = ("fish",)
+    head: Head | None = None
+    student: StudentSettings | None = None
+
+    def __post_init__(self) -> None:
+        _check_shape("model", self.encoder, self.height, self.width)
+        if not 0 < self.threshold < 1:
+            raise InputError(f"model.threshold is {self.threshold}; it must be between 0 and 1.")
+        if self.enhance not in (methods := ("none", *ops.ENHANCERS)):
+            raise InputError(
+                f"model.enhance is {self.enhance!r}; choose from {', '.join(methods)}."
+            )
+
+    @property
+    def spec(self) -> Encoder:
+        return ENCODERS[self.encoder]
+
+    @property
+    def segmenter(self) -> Segmenter:
+        return Segmenter(self.spec, self.enhance)
+
+    @property
+    def detector(self) -> Detector:
+        assert self.head
+        return Detector(self.spec, len(self.classes), self.head, self.enhance)
+
+    @property
+    def fast_network(self) -> Student:
+        assert self.student
+        return Student(ENCODERS[self.student.encoder], self.enhance)
+
+    @property
+    def network(self) -> nn.Module:
+        return self.detector if self.head else self.segmenter
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(height, width), rounded to what the encoder can take."""
+        step = self.spec.multiple
+        return round(self.height / step) * step, round(self.width / step) * step
+
+
+def _layout(settings: ModelSettings, variables: Variables) -> str:
+    """Saved with a model, so that opening it need not trace its networks to check their shapes."""
+    shapes = sorted((name, x.shape) for name, x in flatten_dict(variables, sep="/").items())
+    return digest(repr(dataclasses.asdict(settings)), repr(shapes))
+
+
+def save_model(folder: Path, settings: ModelSettings, variables: Variables) -> None:
+    flat = {name: np.ascontiguousarray(x) for name, x in flatten_dict(variables, sep="/").items()}
+    write_file(folder / _WEIGHTS, safetensors.numpy.save(flat))
+    about = {"format_version": FORMAT_VERSION, "settings": dataclasses.asdict(settings)}
+    write_json(folder / _SETTINGS, about | {"layout": _layout(settings, variables)})
+
+
+def _find(folder: Path) -> Path:
+    """The model folder itself, which may have been named by its workdir."""
+    for place in (folder, folder / "model"):
+        if (place / _SETTINGS).is_file():
+            return place
+    raise InputError(f"{folder} is not a fishjax model: it has no {_SETTINGS}.")
+
+
+def read_settings(folder: Path) -> ModelSettings:
+    path = _find(folder) / _SETTINGS
+    saved = read_json(path)
+    try:
+        if (version := saved["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"its format is version {version}. Upgrade fishjax to open it.")
+        settings = saved["settings"]
+        head = Head(**settings["head"]) if settings["head"] else None
+        student = StudentSettings(**settings["student"]) if settings.get("student") else None
+        parsed = {"classes": tuple(settings["classes"]), "head": head, "student": student}
+        return ModelSettings(**settings | parsed)
+    except (KeyError, TypeError, InputError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"Cannot use {path}: {cause}") from error
+
+
+def read_variables(folder: Path) -> Variables:
+    path, settings = _find(folder) / _WEIGHTS, read_settings(folder)
+    try:
+        variables = unflatten_dict(safetensors.numpy.load_file(path), sep="/")
+    except (safetensors.SafetensorError, FileNotFoundError) as error:
+        raise InputError(f"Cannot read the weights in {path}: {error}") from error
+    if read_json(path.with_name(_SETTINGS)).get("layout") == _layout(settings, variables):
+        return variables
+    wanted = variable_shapes(settings.network)
+    if settings.student:
+        count = len(variables.get("plates", ()))
+        plates = jax.ShapeDtypeStruct((count, *settings.student.size, 3), np.uint8)
+        wanted = wanted | {"student": variable_shapes(settings.fast_network), "plates": plates}
+    if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, wanted):
+        raise InputError(f"{path} does not hold the weights of the model in {_SETTINGS}.")
+    return variables
+
+
+def weights_digest(folder: Path) -> str:
+    return file_digest(_find(folder) / _WEIGHTS)

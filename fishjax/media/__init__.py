@@ -1,0 +1,1 @@
+"""Pictures, video, background plates, tables and atomic writes."""
