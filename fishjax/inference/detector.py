@@ -7,8 +7,9 @@ import numpy as np
 
 from fishjax import ops
 from fishjax.inference.arrays import Picture, as_rgb
-from fishjax.inference.model_folder import ModelSettings
+from fishjax.inference.predictor import Predictor
 from fishjax.media import images
+from fishjax.media.plates import PlatedFrame
 from fishjax.models.detector import Detector, PaddedDetections
 from fishjax.models.variables import Variables
 from fishjax.structures import MIN_SCORE, Instances
@@ -22,12 +23,10 @@ def _found(
     return jax.tree.map(lambda x: x[0], network.apply(variables, image[None], motion[None]))
 
 
-class DetectorPredictor:
+class DetectorPredictor(Predictor):
     """A trained detector. It takes the pictures that a segmenter does, and answers in pixels."""
 
-    def __init__(self, settings: ModelSettings, variables: Variables) -> None:
-        self.settings, self.classes = settings, settings.classes
-        self.variables = jax.device_put(variables)
+    predicts_masks = False
 
     @property
     def detail(self) -> int:
@@ -37,6 +36,10 @@ class DetectorPredictor:
     def predict(self, picture: Picture, plate: Picture | None = None) -> Instances:
         """The fish whose scores are over the model's threshold."""
         return self.detect(picture, plate).over(self.settings.threshold)
+
+    def predict_frame(self, frame: PlatedFrame, with_mask: bool) -> tuple[Instances, None]:
+        found = self.detect(frame.image, frame.plate)
+        return found.resized(frame.image.shape[:2], frame.size), None
 
     def detect(self, picture: Picture, plate: Picture | None = None) -> Instances:
         """Every guess down to a score of 0.05, which may be up to three species for one box.
@@ -56,7 +59,7 @@ class DetectorPredictor:
         if plate is not None:
             pair[1, : size[0], : size[1]] = images.resize(as_rgb(plate), size)
         boxes, scores, labels = jax.device_get(
-            _found(self.settings.detector, self.variables, *pair)
+            _found(self.settings.detector, self._variables, *pair)
         )
         found = Instances(ops.clip_boxes(boxes, size), scores, labels).resized(size, whole)
         found = found.select((scores >= MIN_SCORE) & (found.boxes[:, 2:] > 0).all(1))

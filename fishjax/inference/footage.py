@@ -1,34 +1,67 @@
-"""The frames of a picture or a video as a model wants them, decoded while the model works."""
+"""Running a model over every frame of a picture or a video."""
 
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
-from fishjax.inference.loading import Predictor
+from fishjax.inference.predictor import Predictor
 from fishjax.media import images, video
 from fishjax.media.discovery import is_video
 from fishjax.media.plates import PlatedFrame, with_plates
-from fishjax.threads import prefetch
+from fishjax.progress import progress
+from fishjax.structures import Instances
+from fishjax.threads import prefetch, threaded_map
 
-_AHEAD = 24  # Frames.
+_PREFETCHED_FRAMES = 24
 
 
-def frames(
-    model: Predictor, path: Path, fps: float, longest: int = 0, after: int = -1
-) -> Iterator[PlatedFrame]:
-    """Video comes shrunk to what the model can use, or to `longest` if that is more.
+class FramePrediction(NamedTuple):
+    """A frame and its fish, in the pixels of the source. Only a segmented still has a `mask`."""
 
-    Frames numbered up to `after` are passed over.
+    frame: PlatedFrame
+    instances: Instances
+    mask: images.Mask | None = None
+
+
+def mask_paths(predictor: Predictor, workdir: Path, name: str) -> list[Path]:
+    """The path for the mask of the file called `name`, or no path if it gets no mask."""
+    has_mask = predictor.predicts_masks and not is_video(Path(name))
+    return [workdir / "masks" / f"{name}.png"] if has_mask else []
+
+
+def predict_file(
+    predictor: Predictor, path: Path, fps: float, longest: int = 0, after: int = -1
+) -> Iterator[FramePrediction]:
+    """The prediction for a still, or for each sampled frame of a video, in order.
+
+    Args:
+        predictor: the model, already in the variant that is wanted.
+        path: a picture or a video.
+        fps: how many frames to sample from each second of video; 0 takes all of them.
+        longest: video frames are shrunk to this longest side, or to `predictor.detail` if that
+            is more.
+        after: video frames up to and including this number are skipped, to resume a file.
     """
     if not is_video(path):
         image = images.decode_image(path.read_bytes(), path)
-        return iter([PlatedFrame(0, Fraction(0), image.shape[:2], image, None)])
-    settings, sampled = model.settings, video.frame_sampler(fps)
-    plates = bool(settings.student or (settings.head and settings.head.plates))
+        still = PlatedFrame(0, Fraction(0), image.shape[:2], image, None)
+        yield FramePrediction(still, *predictor.predict_frame(still, with_mask=True))
+        return
+    is_sampled = video.frame_sampler(fps)
 
-    def wanted(shot: video.VideoFrame) -> bool:
-        return sampled(shot) and shot.number > after
+    def is_wanted(frame: video.VideoFrame) -> bool:
+        return is_sampled(frame) and frame.number > after
 
-    return prefetch(
-        with_plates(video.read_frames(path), wanted, max(model.detail, longest), plates), _AHEAD
+    def predict(frame: PlatedFrame) -> FramePrediction:
+        return FramePrediction(frame, *predictor.predict_frame(frame, with_mask=False))
+
+    longest = max(predictor.detail, longest)
+    frames = with_plates(
+        video.read_frames(path), is_wanted, longest, predictor.settings.uses_plates
     )
+    total = video.read_header(path).frames  # None if the video does not state its length.
+    with progress(None, path.name, total, after + 1) as bar:
+        for prediction in threaded_map(predict, prefetch(frames, _PREFETCHED_FRAMES)):
+            yield prediction
+            bar.update(prediction.frame.number + 1 - bar.n)

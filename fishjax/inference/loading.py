@@ -5,21 +5,13 @@ from pathlib import Path
 
 from fishjax.inference import model_folder
 from fishjax.inference.detector import DetectorPredictor
+from fishjax.inference.predictor import Predictor
 from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.models.variables import Variables
-
-Predictor = SegmenterPredictor | DetectorPredictor
 
 
 def make_predictor(settings: model_folder.ModelSettings, variables: Variables) -> Predictor:
     return (DetectorPredictor if settings.head else SegmenterPredictor)(settings, variables)
-
-
-def variant(model: Predictor, name: str, video: bool = False) -> Predictor:
-    """`auto` is `fast` for video, where the model has it. A detector has one variant alone."""
-    if name == "auto":
-        name = "fast" if video and model.settings.student else "accurate"
-    return model.using(name) if isinstance(model, SegmenterPredictor) else model
 
 
 def load(folder: str | os.PathLike[str]) -> Predictor:

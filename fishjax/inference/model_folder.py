@@ -87,6 +87,10 @@ class ModelSettings:
             )
 
     @property
+    def uses_plates(self) -> bool:
+        return bool(self.student or (self.head and self.head.plates))
+
+    @property
     def spec(self) -> Encoder:
         return ENCODERS[self.encoder]
 

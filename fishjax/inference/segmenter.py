@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
@@ -15,8 +15,9 @@ from fishjax.inference.arrays import Picture, as_rgb
 from fishjax.inference.model_folder import ModelSettings
 from fishjax.inference.plate_bank import PlateBank
 from fishjax.inference.postprocessing import split_instances
+from fishjax.inference.predictor import Predictor
 from fishjax.media import images
-from fishjax.media.plates import match_lighting
+from fishjax.media.plates import PlatedFrame, match_lighting
 from fishjax.models.segmenter import Segmenter
 from fishjax.models.student import MULTIPLE, Student
 from fishjax.models.variables import Variables
@@ -59,7 +60,7 @@ def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-np.maximum(logits, -60)))
 
 
-class SegmenterPredictor:
+class SegmenterPredictor(Predictor):
     """A trained fish segmenter.
 
     Its methods take one picture of any size: a path, or an RGB, RGBA or grey array that is uint8
@@ -67,14 +68,16 @@ class SegmenterPredictor:
     fish; without one, the model looks for the view among those that it learned from.
     """
 
+    predicts_masks = True
+
     def __init__(self, settings: ModelSettings, variables: Variables) -> None:
-        self.settings, self.classes, self.variant = settings, settings.classes, "accurate"
+        self.variant = "accurate"
         networks = dict(variables)
         self._scenery = PlateBank(networks.pop("plates", ()))
         self._student = jax.device_put(networks.pop("student", None))
-        self._teacher = jax.device_put(networks)
+        super().__init__(settings, networks)
 
-    def using(self, variant: str) -> "SegmenterPredictor":
+    def using(self, variant: str) -> Self:
         """The same model as `accurate`, which uses both networks, or `fast`, the student."""
         if variant not in VARIANTS:
             raise InputError(f"The variant is {variant!r}; choose from {', '.join(VARIANTS)}.")
@@ -83,6 +86,11 @@ class SegmenterPredictor:
         chosen = copy.copy(self)
         chosen.variant = variant
         return chosen
+
+    def for_variant(self, name: str, video: bool = False) -> Self:
+        if name == "auto":
+            name = "fast" if video and self.settings.student else "accurate"
+        return self.using(name)
 
     @property
     def detail(self) -> int:
@@ -100,12 +108,19 @@ class SegmenterPredictor:
     ) -> Float[np.ndarray, "h w"]:
         """The probability of fish at each pixel."""
         image = as_rgb(picture)
-        return images.resize(self.verdict(image, plate).fish, image.shape[:2])
+        return images.resize(self.probability_maps(image, plate).fish, image.shape[:2])
 
     def detect(self, picture: Picture, plate: Picture | None = None) -> Instances:
         """A box for each fish, down to a score of 0.05."""
         image = as_rgb(picture)
-        return self.part(self.verdict(image, plate), image, image.shape[:2])
+        return self.part(self.probability_maps(image, plate), image, image.shape[:2])
+
+    def predict_frame(
+        self, frame: PlatedFrame, with_mask: bool
+    ) -> tuple[Instances, images.Mask | None]:
+        maps = self.probability_maps(frame.image, frame.plate)
+        mask = images.resize(maps.fish, frame.size) > self.settings.threshold if with_mask else None
+        return self.part(maps, frame.image, frame.size), mask
 
     def outline(self, picture: Picture, plate: Picture | None = None) -> Outlines:
         """What `detect` gives, beside its outlines, areas and lengths."""
@@ -116,7 +131,7 @@ class SegmenterPredictor:
         """The single fish of a verdict on `image`, in pixels of a source of `size`."""
         return split_instances(*verdict, self.settings.threshold, size, image)
 
-    def verdict(self, image: images.Rgb, plate: Picture | None = None) -> ProbabilityMaps:
+    def probability_maps(self, image: images.Rgb, plate: Picture | None = None) -> ProbabilityMaps:
         small, behind = images.shrink(image, self.detail), None
         if self.settings.student:
             given = (
@@ -151,7 +166,7 @@ class SegmenterPredictor:
         image, plate = (np.ascontiguousarray(both[..., i : i + 3]) for i in (0, 3))
         size = _shape(self.settings.size, self.settings.spec.multiple, image.shape)
         fish = np.asarray(
-            _logits(self.settings.segmenter, self._teacher, images.resize(image, size))
+            _logits(self.settings.segmenter, self._variables, images.resize(image, size))
         )
         logits = np.dstack([fish, np.full_like(fish, -20)])
         if self.settings.student:

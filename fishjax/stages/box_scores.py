@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fishjax.data.frames import BoxedFrame, BoxSplit
-from fishjax.inference.loading import Predictor
+from fishjax.inference.predictor import Predictor
 from fishjax.media.files import write_file, write_json
 from fishjax.media.images import write_image
 from fishjax.media.tables import csv_bytes

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from fishjax.data.frames import Frame, MaskedFrame
-from fishjax.inference.loading import variant
 from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.media.files import write_json
 from fishjax.media.images import Rgb, write_image
@@ -89,8 +88,8 @@ def run(job: Job) -> None:
         return
     # A model with one class finds fish of any kind, so the dataset keeps its own classes.
     boxes = job.dataset.open_boxes(split, model.classes if len(model.classes) > 1 else None)
-    model = variant(
-        model, job.config.model.variant, any(frame.frame.read_plate for frame in boxes.frames)
+    model = model.for_variant(
+        job.config.model.variant, any(frame.frame.read_plate for frame in boxes.frames)
     )
     with claimed(job) as workdir:
         box_scores.show(model, boxes.frames, workdir)

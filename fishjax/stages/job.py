@@ -20,8 +20,9 @@ from fishjax.data.frames import Split
 from fishjax.errors import InputError
 from fishjax.formats.splits import SPLITS
 from fishjax.inference import model_folder
-from fishjax.inference.loading import Predictor, make_predictor
+from fishjax.inference.loading import make_predictor
 from fishjax.inference.model_folder import ModelSettings, StudentSettings
+from fishjax.inference.predictor import Predictor
 from fishjax.media.files import digest
 from fishjax.synth.compositor import Bank
 from fishjax.synth.fish import fish_bank

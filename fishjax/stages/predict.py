@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fishjax.errors import InputError
 from fishjax.inference import model_folder
-from fishjax.inference.finding import Finding, findings, mask_paths
-from fishjax.inference.loading import Predictor, variant
+from fishjax.inference.footage import FramePrediction, mask_paths, predict_file
+from fishjax.inference.predictor import Predictor
 from fishjax.media import images, tables
 from fishjax.media.discovery import is_video
 from fishjax.media.files import WORKDIR_MARK, atomic_path, digest
@@ -25,8 +25,8 @@ def _outputs(model: Predictor, workdir: Path, name: str) -> list[Path]:
     return kept + mask_paths(model, workdir, name)
 
 
-def _tile(found: Finding, model: Predictor) -> images.Rgb:
-    image, sure = found.frame.image, found.detections.over(model.settings.threshold)
+def _tile(found: FramePrediction, model: Predictor) -> images.Rgb:
+    image, sure = found.frame.image, found.instances.over(model.settings.threshold)
     if found.mask is not None:
         return drawing.draw_masks(image, found.mask)
     return drawing.draw_boxes(image, sure.resized(found.frame.size, image.shape[:2]), model.classes)
@@ -34,14 +34,14 @@ def _tile(found: Finding, model: Predictor) -> images.Rgb:
 
 def _work(job: Job, model: Predictor, name: str, path: Path, _: str) -> None:
     rows, tile, *masks = _outputs(model, job.workdir, name)
-    model, most = variant(model, job.config.model.variant, is_video(path)), -1
+    model, most = model.for_variant(job.config.model.variant, is_video(path)), -1
     with atomic_path(rows) as partial, partial.open("wb") as table:
-        for found in findings(model, path, job.config.video.fps):
+        for found in predict_file(model, path, job.config.video.fps):
             where = name, found.frame.number, found.frame.time
             table.write(
-                tables.csv_bytes(tables.detection_rows(*where, found.detections, model.classes))
+                tables.csv_bytes(tables.detection_rows(*where, found.instances, model.classes))
             )
-            if (count := len(found.detections.over(model.settings.threshold).scores)) > most:
+            if (count := len(found.instances.over(model.settings.threshold).scores)) > most:
                 most, fullest = count, found
             if found.mask is not None:
                 images.write_image(masks[0], found.mask)
@@ -62,7 +62,7 @@ def run(job: Job) -> None:
     files, model, fps = job.dataset.files(job.split), job.load_model(), job.config.video.fps
     facts = {"--model": model_folder.weights_digest(job.model), "video.fps": fps}
     facts["model.variant"] = job.config.model.variant
-    variant(model, job.config.model.variant)  # A variant that it lacks is refused now.
+    model.for_variant(job.config.model.variant)  # A variant that it lacks is refused now.
     if (job.workdir / "survey.json").exists():
         raise InputError(f"{job.workdir} holds a survey. Use another --workdir.")
     with claimed(job, "predict.json", facts | dataclasses.asdict(model.settings)) as workdir:

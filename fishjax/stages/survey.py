@@ -6,8 +6,9 @@ from pathlib import Path
 
 from fishjax.errors import InputError
 from fishjax.inference import model_folder
-from fishjax.inference.finding import mask_paths
-from fishjax.inference.loading import Predictor, make_predictor, variant
+from fishjax.inference.footage import mask_paths
+from fishjax.inference.loading import make_predictor
+from fishjax.inference.predictor import Predictor
 from fishjax.media.discovery import is_video
 from fishjax.media.files import WORKDIR_MARK, digest, read_json, write_json
 from fishjax.progress import log
@@ -32,7 +33,7 @@ def _watch(job: Job, model: Predictor, name: str, path: Path, content: str) -> N
     partial = lines.with_name(f"{content}.partial")
     for stale in set(lines.parent.glob("*")) - {partial}:
         stale.unlink()
-    chosen = variant(model, job.config.model.variant, is_video(path))
+    chosen = model.for_variant(job.config.model.variant, is_video(path))
     sightings.watch(chosen, path, job.config.video.fps, partial, masks)
     partial.replace(lines)
 
@@ -75,7 +76,7 @@ def run(job: Job) -> None:
         facts = {"--model": model_folder.weights_digest(folder), "video.fps": job.config.video.fps}
         facts |= {"model.variant": job.config.model.variant} | dataclasses.asdict(settings)
         model = make_predictor(settings, variables)
-        variant(model, job.config.model.variant)
+        model.for_variant(job.config.model.variant)
         if (workdir / "predict.json").exists():
             raise InputError(f"{workdir} holds the results of predict. Use another --workdir.")
         with turn(workdir):

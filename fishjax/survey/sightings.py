@@ -12,8 +12,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fishjax.inference.finding import Finding, findings
-from fishjax.inference.loading import Predictor
+from fishjax.inference.footage import FramePrediction, predict_file
+from fishjax.inference.predictor import Predictor
 from fishjax.media import images
 from fishjax.media.discovery import is_video
 from fishjax.media.plates import PlatedFrame
@@ -36,9 +36,9 @@ def _rounded(values: Any, places: int = 1) -> Any:
     return np.round(np.asarray(values, float), places).tolist()
 
 
-def _fish(found: Finding) -> list[Record]:
+def _fish(found: FramePrediction) -> list[Record]:
     """`votes` are [class, score] pairs, best first."""
-    boxes, scores, _, outlines, areas, lengths, _ = vars(found.detections).values()
+    boxes, scores, _, outlines, areas, lengths, _ = vars(found.instances).values()
     if outlines is not None:
         return [
             {
@@ -51,7 +51,7 @@ def _fish(found: Finding) -> list[Record]:
             for i in range(len(boxes))
         ]
     by_box: dict[tuple[float, ...], list[Any]] = {}
-    for box, score, label in zip(*found.detections, strict=True):
+    for box, score, label in zip(*found.instances, strict=True):
         by_box.setdefault(tuple(_rounded(box)), []).append([int(label), _rounded(score, 4)])
     return [{"box": list(box), "votes": votes} for box, votes in by_box.items()]
 
@@ -100,7 +100,7 @@ def watch(model: Predictor, path: Path, fps: float, partial: Path, masks: list[P
             follow(record)
             last, whole = record["frame"], whole + len(line)
         lines.truncate(whole)
-        for found in findings(model, path, fps, _DETAIL, last):
+        for found in predict_file(model, path, fps, _DETAIL, last):
             frame = found.frame
             record = {"frame": frame.number, "time": float(frame.time), "size": frame.size}
             record["fish"] = _fish(found)

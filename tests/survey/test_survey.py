@@ -45,7 +45,7 @@ def looks(monkeypatch):
         )
         return ProbabilityMaps(fish, np.zeros_like(fish))
 
-    monkeypatch.setattr(SegmenterPredictor, "verdict", verdict)
+    monkeypatch.setattr(SegmenterPredictor, "probability_maps", verdict)
     return seen
 
 
@@ -123,18 +123,18 @@ def test_a_recount_and_added_files_redo_nothing(survey, data, out, looks):
 
 def test_a_broken_off_survey_ends_as_an_unbroken_one(survey, out, tmp_path, looks, monkeypatch):
     assert survey(workdir=tmp_path / "whole") == 0
-    count, verdict = len(looks), SegmenterPredictor.verdict
+    count, verdict = len(looks), SegmenterPredictor.probability_maps
 
     def failing(self, image, plate=None):
         if len(looks) >= count + 8:
             raise OSError(errno.ENOSPC, "No space left on device")
         return verdict(self, image, plate)
 
-    monkeypatch.setattr(SegmenterPredictor, "verdict", failing)
+    monkeypatch.setattr(SegmenterPredictor, "probability_maps", failing)
     assert survey() == 1
     (partial,) = out.rglob("*.partial")
     partial.write_bytes(partial.read_bytes()[:-20])
-    monkeypatch.setattr(SegmenterPredictor, "verdict", verdict)
+    monkeypatch.setattr(SegmenterPredictor, "probability_maps", verdict)
     assert survey() == 0
     assert 2 * count < len(looks) < 2 * count + 5  # A few frames are in hand at once.
     assert outputs(out) == outputs(tmp_path / "whole")
