@@ -1,7 +1,8 @@
-"""The large products of the networks, in what suits the device.
+"""Matrix products and attention, in mixed precision where the device has it.
 
 An accelerator multiplies in bfloat16 and sums in float32. Weights and results are float32 on every
-device, so a model or a checkpoint moves between them. `jax.default_matmul_precision` turns it off.
+device, so models and checkpoints are portable. Setting `jax.default_matmul_precision` turns mixed
+precision off.
 """
 
 import functools
@@ -13,32 +14,31 @@ from jaxtyping import Array, Float
 
 from fishjax.ops.lowering import materialize
 
-Heads = Float[Array, "batch tokens heads c"]
+type Heads = Float[Array, "batch tokens heads c"]
 
 
-def _device() -> str:
-    """`tpu`, or `gpu` for NVIDIA's from Ampere on, which have bfloat16. Any other is `plain`."""
+def _mixed_precision() -> bool:
+    """Whether to multiply in bfloat16: on a TPU, and on NVIDIA's GPUs from Ampere on."""
+    if jax.config.values["jax_default_matmul_precision"] is not None:
+        return False
+    return jax.default_backend() == "tpu" or _has_cudnn()
+
+
+def _has_cudnn() -> bool:
+    """Whether the device can run cuDNN's fused attention, which needs Ampere or later."""
     device = jax.local_devices()[0]
-    if jax.config.values["jax_default_matmul_precision"] is not None or device.platform == "cpu":
-        return "plain"
-    if device.platform == "tpu":
-        return "tpu"
-    return (
-        "gpu"
-        if "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8
-        else "plain"
-    )
+    return "NVIDIA" in device.device_kind and float(device.compute_capability) >= 8
 
 
 def _operands(*arrays: Array) -> list[Array]:
-    return [x if _device() == "plain" else x.astype(jnp.bfloat16) for x in arrays]
+    return [x.astype(jnp.bfloat16) if _mixed_precision() else x for x in arrays]
 
 
 def _product(a: Array, b: Array, over: tuple[int, int]) -> Array:
     left, right = _operands(a, b)
     axes = ((over[0],), (over[1],)), ((), ())
     product = jax.lax.dot_general(left, right, axes, preferred_element_type=jnp.result_type(a, b))
-    # A CPU would fuse a bias into this, and add it a few numbers at a time.
+    # On a CPU, XLA would fuse the bias into a narrow product, and the fused loop is slow.
     return materialize(product) if product.shape[-1] <= 32 else product
 
 
@@ -48,8 +48,9 @@ def _rows_times(x: Float[Array, "n c"], kernel: Float[Array, "c d"]) -> Float[Ar
 
 
 def _backward(saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    """JAX's own rule has a CPU transpose the large `grad` for the kernel's sake."""
-    (x, kernel), grad = saved, materialize(grad)
+    """The gradients of `x` and `kernel`. JAX's own rule transposes the large `grad` on a CPU."""
+    x, kernel = saved
+    grad = materialize(grad)
     return _product(grad, kernel, (1, 1)), materialize(_product(materialize(x), grad, (0, 0)))
 
 
@@ -63,14 +64,25 @@ def matmul(x: Float[Array, "*n c"], kernel: Float[Array, "c d"]) -> Float[Array,
 Dense = functools.partial(nn.Dense, dot_general=lambda x, kernel, *_, **__: matmul(x, kernel))
 
 
+def _cudnn_attention(query: Heads, key: Heads, value: Heads) -> Heads:
+    """Fused attention. JAX refuses its gradient at odd lengths, so those get one masked token."""
+    batch, queries, keys = len(query), query.shape[1], key.shape[1]
+    padded = [
+        jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, 0), (0, 0))) for x in (query, key, value)
+    ]
+    lengths = jnp.full(batch, keys, jnp.int32) if keys % 2 else None
+    output = jax.nn.dot_product_attention(
+        *padded, key_value_seq_lengths=lengths, implementation="cudnn"
+    )
+    return output[:, :queries]
+
+
 def attend(query: Heads, key: Heads, value: Heads) -> Heads:
-    """Scaled dot-product attention. On a GPU it is cuDNN's fused kernel."""
-    if (device := _device()) != "plain":
-        fused = device == "gpu" and query.shape[-1] % 8 == 0
-        mixed = jax.nn.dot_product_attention(
-            *_operands(query, key, value), implementation="cudnn" if fused else None
-        )
-        return mixed.astype(query.dtype)
+    """Scaled dot-product attention. On a GPU it is cuDNN's fused kernel, if the heads fit that."""
+    if _mixed_precision():
+        is_fused = _has_cudnn() and query.shape[-1] % 8 == 0 and query.shape[-1] <= 128
+        attention = _cudnn_attention if is_fused else jax.nn.dot_product_attention
+        return attention(*_operands(query, key, value)).astype(query.dtype)
     query, key, value = (x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, key, value))
     scores = query @ key.swapaxes(2, 3)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))

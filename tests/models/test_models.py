@@ -98,7 +98,7 @@ def test_an_accelerators_products_are_bfloat16_and_near_a_cpus(platform, monkeyp
         return jnp.sum(precision.attend(precision.matmul(query, kernel), query, query) ** 2)
 
     wanted = jax.grad(loss)(kernel)
-    monkeypatch.setattr(precision, "_device", lambda: "tpu")
+    monkeypatch.setattr(precision, "_mixed_precision", lambda: True)
     np.testing.assert_allclose(jax.grad(loss)(kernel), wanted, atol=0.05 * np.abs(wanted).max())
     text = jax.jit(jax.grad(loss)).trace(kernel).lower(lowering_platforms=(platform,)).as_text()
     assert all("bf16" in line for line in text.splitlines() if "dot_general" in line)
