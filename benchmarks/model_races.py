@@ -19,7 +19,7 @@ from fishjax.inference import weights
 from fishjax.inference.detector import DetectorPredictor
 from fishjax.inference.model_folder import ModelSettings
 from fishjax.media.images import Rgb
-from fishjax.models.detector import Head
+from fishjax.models.detector import DetectorSettings
 from fishjax.models.encoders import ENCODERS
 from fishjax.models.layers import normalise
 from fishjax.models.segmenter import Segmenter
@@ -122,9 +122,9 @@ def _our_step(variables: Variables, images: np.ndarray, fish: np.ndarray) -> Run
         return segmentation_loss(logits, batch["labels"], train), (dict(statistics), {})
 
     phase = loop.Phase("race", 1000, len(images), 1e-4, 0.05, 0)
-    update = loop.updater(loop.Objective(loss, np.asarray), phase)
+    update = loop.make_train_step(loop.Objective(loss, np.asarray), phase)
     optimiser = jax.jit(phase.optimiser().init)(variables["params"])
-    state = parallel.replicate(loop.State(np.int32(0), variables, optimiser))
+    state = parallel.replicate(loop.TrainState(np.int32(0), variables, optimiser))
     batch = parallel.spread({"image": images, "labels": fish.astype(np.int8)}, len(images))
 
     def step() -> jax.Array:
@@ -161,7 +161,7 @@ def detector(pictures: list[Rgb]) -> Iterator[Race]:
     for height, width in ((240, 320), (480, 640)):
         names = tuple(map(str, range(_SPECIES)))
         settings = ModelSettings(
-            "mobilenet_v3", height, width, 0.5, False, classes=names, head=Head()
+            "mobilenet_v3", height, width, 0.5, False, classes=names, head=DetectorSettings()
         )
         ours = DetectorPredictor(settings, initialise(settings.detector, 0))
         theirs = (

@@ -86,7 +86,7 @@ def _lifeclef(root: Path, workdir: Path) -> None:
             Instances(_boxes(f), np.array([x.score for x in f]), np.zeros(len(f), int))
             for f in frames
         ]
-        scores = detection.scores(detection.rank(guesses, truths, None))
+        scores = detection.scores(detection.match_detections(guesses, truths, None))
         print(f"{name}: any-fish AP50 {scores['ap50']:.1f}")
 
 

@@ -17,9 +17,9 @@ from benchmarks.timing import Race, each
 from fishjax.media.images import Rgb, resize
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 
-_RECIPE = Recipe()
+_RECIPE = PasteSettings()
 _CASES = (1, 252, 448), (16, 252, 448), (128, 128, 128), (16, 1080, 1920)
 _PINS = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [0.15, 0.5], [0.5, 0.5], [0.85, 0.5]], np.float32)
 _TRANSFORMS = op_peers.albumentations.Compose(

@@ -16,7 +16,7 @@ from fishjax.main import main
 from fishjax.media.images import write_image
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 
 ROOT = Path(__file__).parent.parent
 
@@ -56,7 +56,7 @@ def write_dataset(root):
     water = (rng.integers(70, 170, (18, 1, 1, 3)) + rng.integers(0, 4, (18, 80, 120, 3))).astype(
         np.uint8
     )
-    recipe = Recipe(counts=(0, 1), size=(0.4, 0.6), match="none", bend=0.05)
+    recipe = PasteSettings(counts=(0, 1), size=(0.4, 0.6), match="none", bend=0.05)
     keys, bank = jax.random.split(jax.random.key(1), 18), fish_bank(jax.random.key(2), 6)
     made = jax.device_get(
         composite_batch(keys, water, np.zeros(water.shape[:3], np.float32), bank, recipe)

@@ -36,7 +36,12 @@ _TINY_TIMM = (
 )
 TINY = {
     "tiny_dinov2": Encoder(
-        Dinov2(16, 2, (1, 2), 5), str(GOLDEN / "tiny_dinov2"), 14, 16, coarse=True, general=True
+        Dinov2(16, 2, (1, 2), 5),
+        str(GOLDEN / "tiny_dinov2"),
+        14,
+        16,
+        single_scale=True,
+        frozen_by_default=True,
     ),
     "tiny_mit": Encoder(
         MixTransformer((8, 8, 10, 16), (1, 2, 1, 1)), str(GOLDEN / "tiny_mit"), 32, 16
@@ -91,7 +96,7 @@ def _random_model(spec):
     ours = spec.module
     if isinstance(ours, MobileNet):
         model = _tiny_timm()
-    elif spec.coarse:
+    elif spec.single_scale:
         size = {
             "hidden_size": ours.width,
             "num_hidden_layers": sum(ours.depths),
@@ -119,7 +124,7 @@ def _theirs(spec, model, images):
                 maps.append(stage(maps[-1]))
             return [maps[i].permute(0, 2, 3, 1).numpy() for i in (2, 3, 5)]
         out = model(pixels, output_hidden_states=True)
-        if spec.coarse:
+        if spec.single_scale:
             grid = (1, images.shape[1] // 14, images.shape[2] // 14, -1)
             states = (out.hidden_states[i] for i in np.cumsum(spec.module.depths))
             return [model.layernorm(x)[:, 1:].reshape(grid).numpy() for x in states]

@@ -5,10 +5,10 @@ import dataclasses
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 
 # Unlike the paper's, these fish are mostly level, are lit by the scene, and vary more in size.
-_STAGE1 = Recipe(
+_STAGE1 = PasteSettings(
     counts=(0.0, 0.1, 0.25, 0.3, 0.35),
     size=(0.07, 0.55),
     bend=0.1,

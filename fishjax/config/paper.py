@@ -5,7 +5,7 @@ import dataclasses
 from ml_collections import ConfigDict
 
 from fishjax.config.defaults import default_config
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 
 
 def paper_config(
@@ -16,9 +16,9 @@ def paper_config(
     config.data.dataset = dataset
     config.model.update(encoder="mit_b4", zoom=False)
     config.train.update(epochs=50, learning_rate=1e-4, encoder_pace=1.0, fish=100, crop_zoom=1.0)
-    config.stage1.update(dataclasses.asdict(Recipe(stage1, size)), fish_weight=1.0)
+    config.stage1.update(dataclasses.asdict(PasteSettings(stage1, size)), fish_weight=1.0)
     config.stage2.update(
-        dataclasses.asdict(Recipe(stage2, size, match="confident")), fish_weight=1.0
+        dataclasses.asdict(PasteSettings(stage2, size, match="confident")), fish_weight=1.0
     )
     config.stage2.update(epochs=5, rate_factor=0.7, doubt=0.5, frames=1_000_000)
 

@@ -14,7 +14,7 @@ from fishjax import ops
 from fishjax.errors import InputError
 from fishjax.formats.lifeclef import PROTOCOLS
 from fishjax.inference.segmenter import VARIANTS
-from fishjax.synth.recipe import MATCHES
+from fishjax.synth.settings import MATCHES
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the configs inside the package, and a checkout has them beside it.

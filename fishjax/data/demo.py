@@ -14,12 +14,14 @@ from fishjax.structures import Annotations
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.habitats import procedural_habitat
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 
 SIZES = {"train": 64, "val": 16, "test": 16}
 _EMPTY_EVERY = {"train": 2, "val": 4, "test": 4}
 _SIZE = 252, 448
-_FISH = Recipe(size=(0.12, 0.4), bend=0.08, match="none", lighting=True, upright=1.0, blur=0.005)
+_FISH = PasteSettings(
+    size=(0.12, 0.4), bend=0.08, match="none", lighting=True, upright=1.0, blur=0.005
+)
 _habitat = jax.jit(lambda key: procedural_habitat(key, *_SIZE))
 
 

@@ -7,23 +7,25 @@ import numpy as np
 
 from fishjax.media.images import Rgb
 from fishjax.ops import enhancers
-from fishjax.ops.enhancers import Memory
+from fishjax.ops.enhancers import EnhancerState
 
 _BLOCK = 512, 512, 3
 _PIXELS = _BLOCK[0] * _BLOCK[1]
 
 _frame = jax.jit(enhancers.enhance_frame, static_argnums=0)
-_like = jax.jit(enhancers.enhance_like, static_argnums=0)
+_like = jax.jit(enhancers.enhance_with_statistics, static_argnums=0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _measured(method: str, sample: Rgb, memory: Memory | None, seconds: float) -> Memory:
+def _measured(
+    method: str, sample: Rgb, memory: EnhancerState | None, seconds: float
+) -> EnhancerState:
     return enhancers.enhance_frame(method, sample, memory, seconds)[1]
 
 
 def enhanced(
-    method: str, image: Rgb, memory: Memory | None = None, seconds: float = 0.0
-) -> tuple[Rgb, Memory]:
+    method: str, image: Rgb, memory: EnhancerState | None = None, seconds: float = 0.0
+) -> tuple[Rgb, EnhancerState]:
     """As `ops.enhance_frame`. A pointwise method measures a sample, then works in blocks."""
     if method not in enhancers.POINTWISE:
         result, memory = _frame(method, image, memory, seconds)

@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from fishjax import ops
 from fishjax.errors import InputError
 from fishjax.media.files import digest, file_digest, read_json, write_file, write_json
-from fishjax.models.detector import Detector, Head
+from fishjax.models.detector import Detector, DetectorSettings
 from fishjax.models.encoders import ENCODERS, Encoder
 from fishjax.models.segmenter import Segmenter
 from fishjax.models.student import MULTIPLE, Student
@@ -40,7 +40,7 @@ class StudentSettings:
 
     def __post_init__(self) -> None:
         _check_shape("student", self.encoder, self.height, self.width)
-        if ENCODERS[self.encoder].coarse:
+        if ENCODERS[self.encoder].single_scale:
             raise InputError(
                 f"student.encoder needs fine feature maps, which {self.encoder} lacks."
             )
@@ -74,7 +74,7 @@ class ModelSettings:
     supervised: bool = False
     enhance: str = "none"
     classes: tuple[str, ...] = ("fish",)
-    head: Head | None = None
+    head: DetectorSettings | None = None
     student: StudentSettings | None = None
 
     def __post_init__(self) -> None:
@@ -147,7 +147,7 @@ def read_settings(folder: Path) -> ModelSettings:
         if (version := saved["format_version"]) > FORMAT_VERSION:
             raise InputError(f"its format is version {version}. Upgrade fishjax to open it.")
         settings = saved["settings"]
-        head = Head(**settings["head"]) if settings["head"] else None
+        head = DetectorSettings(**settings["head"]) if settings["head"] else None
         student = StudentSettings(**settings["student"]) if settings.get("student") else None
         parsed = {"classes": tuple(settings["classes"]), "head": head, "student": student}
         return ModelSettings(**settings | parsed)

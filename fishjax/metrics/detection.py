@@ -13,13 +13,13 @@ _OVERLAPS = np.linspace(0.5, 0.95, 10)
 _COCO_MOST = 100  # Detections of one class in one picture.
 
 
-class Ranking(NamedTuple):
+class Matches(NamedTuple):
     """The detections of one class over a dataset, best first, judged at each IoU from 0.5 up."""
 
     hits: Bool[np.ndarray, "10 n"]
     misfires: Bool[np.ndarray, "10 n"]  # One in a region to ignore is neither.
     in_coco: Bool[np.ndarray, " n"]
-    true: int
+    positives: int
     pictures: int
 
     def counts(self, overlap: int = 0, coco: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +42,9 @@ def _judge(boxes: np.ndarray, true: np.ndarray, regions: np.ndarray) -> np.ndarr
     return np.stack([hits, ~hits & ~excused])
 
 
-def rank(found: Sequence[Instances], truths: Sequence[Annotations], label: int | None) -> Ranking:
+def match_detections(
+    found: Sequence[Instances], truths: Sequence[Annotations], label: int | None
+) -> Matches:
     """With no `label`, species are set aside. With one, fish of unknown species are regions."""
     scores, verdicts, places = (
         [np.zeros(0)],
@@ -64,29 +66,31 @@ def rank(found: Sequence[Instances], truths: Sequence[Annotations], label: int |
             places.append(np.arange(len(detections.scores), dtype=float))
     order = np.argsort(-np.concatenate(scores), kind="stable")
     hits, misfires = np.concatenate(verdicts, -1)[..., order]
-    return Ranking(hits, misfires, np.concatenate(places)[order] < _COCO_MOST, true, len(truths))
+    return Matches(hits, misfires, np.concatenate(places)[order] < _COCO_MOST, true, len(truths))
 
 
 def precision_recall(
-    ranking: Ranking, overlap: int = 0, coco: bool = False
+    ranking: Matches, overlap: int = 0, coco: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The precision envelope and the recall at each judged detection."""
     true, false = ranking.counts(overlap, coco)
-    return np.maximum.accumulate((true / (true + false))[::-1])[::-1], true / max(ranking.true, 1)
+    return np.maximum.accumulate((true / (true + false))[::-1])[::-1], true / max(
+        ranking.positives, 1
+    )
 
 
-def miss_curve(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+def miss_curve(ranking: Matches) -> tuple[np.ndarray, np.ndarray]:
     """False positives per image, and the miss rate, at each judged detection."""
     true, false = ranking.counts()
-    return false / ranking.pictures, 1 - true / max(ranking.true, 1)
+    return false / ranking.pictures, 1 - true / max(ranking.positives, 1)
 
 
-def _coco_ap(ranking: Ranking, overlap: int) -> float:
+def _coco_ap(ranking: Matches, overlap: int) -> float:
     precision, recall = precision_recall(ranking, overlap, coco=True)
     return np.append(precision, 0)[np.searchsorted(recall, np.linspace(0, 1, 101))].mean()
 
 
-def scores(ranking: Ranking) -> dict[str, float]:
+def scores(ranking: Matches) -> dict[str, float]:
     """Percentages. `mr` is the log-average miss rate from 0.01 to 1 false positive per image."""
     (precision, recall), (false, missed) = precision_recall(ranking), miss_curve(ranking)
     sampled = np.append(1, missed)[np.searchsorted(false, np.logspace(-2, 0, 9), "right")]

@@ -11,11 +11,11 @@ _LEVELS = 1 << 16  # A power of two, so that binning a float is exact.
 class PixelCounts(NamedTuple):
     """Pixel counts, in fixed memory however many frames they cover. Row 1 is the true fish."""
 
-    levels: Int[np.ndarray, "2 levels"]  # By probability.
-    verdicts: Int[np.ndarray, "2 2"]  # Column 1 is over the threshold.
+    histogram: Int[np.ndarray, "2 levels"]  # By probability.
+    confusion: Int[np.ndarray, "2 2"]  # Column 1 is over the threshold.
 
     def plus(self, other: "PixelCounts") -> "PixelCounts":
-        return PixelCounts(self.levels + other.levels, self.verdicts + other.verdicts)
+        return PixelCounts(self.histogram + other.histogram, self.confusion + other.confusion)
 
 
 def count_pixels(
@@ -23,10 +23,10 @@ def count_pixels(
 ) -> PixelCounts:
     """Counts the pixels of one frame."""
     sides = probability[~truth], probability[truth]
-    levels = (np.minimum((p * _LEVELS).astype(np.intp), _LEVELS - 1) for p in sides)
+    histogram = (np.minimum((p * _LEVELS).astype(np.intp), _LEVELS - 1) for p in sides)
     over = [np.count_nonzero(p > threshold) for p in sides]
     return PixelCounts(
-        np.stack([np.bincount(found, minlength=_LEVELS) for found in levels]),
+        np.stack([np.bincount(found, minlength=_LEVELS) for found in histogram]),
         np.array([[len(p) - n, n] for p, n in zip(sides, over, strict=True)]),
     )
 
@@ -41,9 +41,9 @@ class Curve(NamedTuple):
 
 def pr_curve(counts: PixelCounts) -> Curve:
     """A pixel of probability 0 is never a detection, so a model that finds nothing has no curve."""
-    held = np.flatnonzero(counts.levels[:, 1:].sum(0))[::-1] + 1
-    false, true = np.cumsum(counts.levels[:, held], 1)
-    return Curve(held / _LEVELS, true / (true + false), true / max(counts.levels[1].sum(), 1))
+    held = np.flatnonzero(counts.histogram[:, 1:].sum(0))[::-1] + 1
+    false, true = np.cumsum(counts.histogram[:, held], 1)
+    return Curve(held / _LEVELS, true / (true + false), true / max(counts.histogram[1].sum(), 1))
 
 
 def scores(counts: PixelCounts) -> dict[str, float]:
@@ -52,10 +52,11 @@ def scores(counts: PixelCounts) -> dict[str, float]:
     `best_iou` is at `best_threshold`, which is read off these very labels. It shows how much
     calibration costs, and is not an unsupervised score.
 
-    >>> scores(tally(np.array([0.9, 0.8, 0.3, 0.1]), np.array([1, 0, 1, 0], bool), 0.5))["dice"]
+    >>> counts = count_pixels(np.array([0.9, 0.8, 0.3, 0.1]), np.array([1, 0, 1, 0], bool), 0.5)
+    >>> scores(counts)["dice"]
     50.0
     """
-    (_, false), (missed, true) = counts.verdicts
+    (_, false), (missed, true) = counts.confusion
     threshold, precision, recall = pr_curve(counts)
     ious = precision * recall / np.maximum(precision + recall - precision * recall, 1e-12)
     shares = {

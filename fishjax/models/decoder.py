@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fishjax.models.layers import BatchNorm, Maps, Training, drop, resize
+from fishjax.models.layers import BatchNorm, FeatureMaps, TrainContext, dropout, resize
 from fishjax.models.precision import Dense, matmul
 
 _UP = 4  # The sharpening head makes this many cells across each cell of the encoder.
@@ -29,7 +29,7 @@ class MlpDecoder(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, maps: Maps, train: Training | None) -> Float[Array, "b h w c"]:
+    def __call__(self, maps: FeatureMaps, train: TrainContext | None) -> Float[Array, "b h w c"]:
         # Fusing is linear, so each map takes its part of it before it is enlarged.
         shape = (len(maps), self.width, self.width)
         fuse = self.param("fuse", nn.initializers.lecun_normal(), shape)
@@ -37,10 +37,10 @@ class MlpDecoder(nn.Module):
         for level, x in enumerate(maps):
             x = _Projection(name=f"project{level}")(x, fuse[level])
             fused += resize(x, maps[0].shape[1:3])
-        return drop(nn.relu(BatchNorm(name="norm")(fused, train)), 0.1, train, channels=True)
+        return dropout(nn.relu(BatchNorm(name="norm")(fused, train)), 0.1, train, channels=True)
 
 
-class Sharpener(nn.Module):
+class RefinementHead(nn.Module):
     """Makes logits four times finer than `fused`, guided by the edges in the image."""
 
     @nn.compact

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from fishjax import ops
 from fishjax.models import parts
 from fishjax.models.encoders import Encoder
-from fishjax.models.layers import Images, Maps, Training, drop, normalise
+from fishjax.models.layers import FeatureMaps, Images, TrainContext, dropout, normalise
 from fishjax.models.parts import SHIFTS
 from fishjax.models.precision import Dense
 from fishjax.models.pyramid import STRIDES, MotionEncoder, Pyramid
@@ -29,7 +29,7 @@ _VOTE = 0.55  # Boxes that overlap a kept one by more than this are averaged int
 
 
 @dataclasses.dataclass(frozen=True)
-class Head:
+class DetectorSettings:
     """What a detector has above its encoder.
 
     Attributes:
@@ -83,7 +83,7 @@ def best_proposals(
     return boxes[first], kept[first]
 
 
-def _settle(boxes: Array, chances: Float[Array, "n classes"]) -> PaddedDetections:
+def _merge_detections(boxes: Array, chances: Float[Array, "n classes"]) -> PaddedDetections:
     """One box for each fish, whatever its species. The boxes that it suppresses vote on it."""
     fish = chances.sum(1)
     votes = (ops.box_iou(boxes, boxes) > _VOTE) * fish**2
@@ -100,7 +100,7 @@ class Detector(nn.Module):
 
     spec: Encoder
     classes: int
-    head: Head = Head()
+    head: DetectorSettings = DetectorSettings()
     enhance: str = "none"
 
     def setup(self) -> None:
@@ -118,7 +118,9 @@ class Detector(nn.Module):
             shape = parts.PARTS, _PART_WIDTH
             self.prototypes = self.variable("parts", "prototypes", jnp.eye, *shape)
 
-    def features(self, images: Images, motion: Array | None, train: Training | None = None) -> Maps:
+    def features(
+        self, images: Images, motion: Array | None, train: TrainContext | None = None
+    ) -> FeatureMaps:
         """`motion` is each image minus its plate, in [-1, 1], and 0 where there is no plate."""
         maps = self.encoder(normalise(ops.enhance_batch(self.enhance, images)), train)
         motion = jnp.zeros(images.shape) if motion is None else motion
@@ -126,13 +128,15 @@ class Detector(nn.Module):
             maps, self.motion(motion) if self.head.plates else (), images.shape[1:3]
         )
 
-    def propose(self, maps: Maps) -> tuple[Float[Array, "b n"], Float[Array, "b n 4"]]:
+    def propose(self, maps: FeatureMaps) -> tuple[Float[Array, "b n"], Float[Array, "b n 4"]]:
         """The objectness logit and the offsets of each of `anchors`."""
         levels = (self.proposer(nn.relu(self.mix(nn.relu(self.narrow(x))))) for x in maps)
         both = jnp.concatenate([x.reshape(len(x), -1, 5) for x in levels], 1)
         return both[..., 0], both[..., 1:]
 
-    def part_cells(self, maps: Maps, boxes: Float[Array, "b r 4"]) -> Float[Array, "b r 14 14 c"]:
+    def part_cells(
+        self, maps: FeatureMaps, boxes: Float[Array, "b r 4"]
+    ) -> Float[Array, "b r 14 14 c"]:
         align = jax.vmap(ops.roi_align, (0, 0, None))
         return align(self.part_features(maps[0]), boxes / STRIDES[0], parts.CELLS)
 
@@ -140,17 +144,17 @@ class Detector(nn.Module):
         """Where each region's parts are, and what they look like. Neither takes a gradient."""
 
         def find(cells: Array) -> tuple[parts.Windows, Array]:
-            seen = parts.directions(cells)
+            seen = parts.normalise_cells(cells)
             windows = parts.locate(seen, self.prototypes.value, self.head.shifts)
             return windows, parts.appearance(seen, windows)
 
         return jax.vmap(jax.vmap(find))(jax.lax.stop_gradient(cells))
 
-    def judge(
-        self, maps: Maps, boxes: Float[Array, "b r 4"], train: Training | None = None
+    def classify(
+        self, maps: FeatureMaps, boxes: Float[Array, "b r 4"], train: TrainContext | None = None
     ) -> RegionOutputs:
         wider = ops.decode_boxes(jnp.log(jnp.array([1, 1, _CONTEXT, _CONTEXT])), boxes)
-        fine = drop(maps[1], 0.2, train, channels=True)
+        fine = dropout(maps[1], 0.2, train, channels=True)
         x = jax.vmap(ops.roi_align, (0, 0, None))(fine, wider / STRIDES[1], 7)
         x = x.reshape(*boxes.shape[:2], -1)
         for layer in self.hidden:
@@ -161,13 +165,13 @@ class Detector(nn.Module):
             windows, appearance = self.part_windows(cells)
             pooled = jax.vmap(jax.vmap(parts.pool))(cells, windows)
             x = jnp.concatenate([x, pooled.reshape(*boxes.shape[:2], -1)], -1)
-        x = drop(x, 0.3, train and train.fold(1), channels=True)
+        x = dropout(x, 0.3, train and train.fold(1), channels=True)
         return RegionOutputs(self.species(x), offsets, appearance)
 
     def __call__(self, images: Images, motion: Array | None = None) -> PaddedDetections:
         maps, size = self.features(images, motion), images.shape[1:3]
         choose = jax.vmap(functools.partial(best_proposals, size=size, count=self.head.proposals))
         boxes, real = choose(*self.propose(maps))
-        logits, offsets, _ = self.judge(maps, boxes)
+        logits, offsets, _ = self.classify(maps, boxes)
         boxes = ops.clip_boxes(ops.decode_boxes(offsets * OFFSET_UNITS, boxes), size)
-        return jax.vmap(_settle)(boxes, nn.softmax(logits)[..., :-1] * real[..., None])
+        return jax.vmap(_merge_detections)(boxes, nn.softmax(logits)[..., :-1] * real[..., None])

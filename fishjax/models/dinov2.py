@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from fishjax.models.layers import Attention, Maps, Tiles, Training
+from fishjax.models.layers import Attention, FeatureMaps, PatchEmbed, TrainContext
 from fishjax.models.precision import Dense
 
 PATCH = 14
@@ -43,8 +43,10 @@ class Dinov2(nn.Module):
     grid: int = 37  # The side of the learned position embedding.
 
     @nn.compact
-    def __call__(self, images: Float[Array, "b h w 3"], train: Training | None = None) -> Maps:
-        x = Tiles(self.width, PATCH, name="patches")(images)
+    def __call__(
+        self, images: Float[Array, "b h w 3"], train: TrainContext | None = None
+    ) -> FeatureMaps:
+        x = PatchEmbed(self.width, PATCH, name="patches")(images)
         batch, height, width, _ = x.shape
         small = nn.initializers.normal(0.02)
         positions = self.param("positions", small, (1, 1 + self.grid**2, self.width))[0]

@@ -28,10 +28,10 @@ class Encoder:
     weights: str
     multiple: int
     decoder_width: int
-    coarse: bool = False
-    general: bool = False
-    pace: float = 0.1
-    fixed: str = ""
+    single_scale: bool = False
+    frozen_by_default: bool = False
+    lr_multiplier: float = 0.1
+    frozen_params: str = ""
 
 
 def _mit(number: int, *depths: int) -> Encoder:
@@ -43,15 +43,15 @@ def _mit(number: int, *depths: int) -> Encoder:
 
 ENCODERS = {
     "dinov2_small": Encoder(
-        Dinov2(), "facebook/dinov2-small", PATCH, 96, coarse=True, general=True
+        Dinov2(), "facebook/dinov2-small", PATCH, 96, single_scale=True, frozen_by_default=True
     ),
     "mobilenet_v3": Encoder(
         MobileNet(),
         "timm/mobilenetv3_large_100.ra_in1k",
         multiple=16,
         decoder_width=48,
-        pace=0.25,
-        fixed=r"stem|block[01]|.*depthwise/(kernel|gain)",
+        lr_multiplier=0.25,
+        frozen_params=r"stem|block[01]|.*depthwise/(kernel|gain)",
     ),
     "mit_b0": _mit(0, 2, 2, 2, 2),
     "mit_b1": _mit(1, 2, 2, 2, 2),

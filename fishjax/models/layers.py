@@ -15,21 +15,21 @@ from fishjax.models.precision import Dense, attend, matmul
 from fishjax.ops.lowering import materialize
 
 Images = Shaped[Array, "batch h w 3"]
-Maps = tuple[Float[Array, "batch _ _ _"], ...]
+FeatureMaps = tuple[Float[Array, "batch _ _ _"], ...]
 
 
-class Training(NamedTuple):
+class TrainContext(NamedTuple):
     """What layers need in training. With it, no result depends on how a batch is spread."""
 
     keys: PRNGKeyArray  # One for each example.
     weights: Float[Array, " batch"]  # 0 for an example that only pads the batch.
-    total: Callable[[Array], Array]  # Sums a value over all devices.
+    psum: Callable[[Array], Array]  # Sums a value over all devices.
 
     def mean(self, values: Float[Array, " batch"]) -> Float[Array, ""]:
         """The mean over the whole batch, on all devices."""
-        return self.total(values @ self.weights) / self.total(self.weights.sum())
+        return self.psum(values @ self.weights) / self.psum(self.weights.sum())
 
-    def fold(self, number: int | Array) -> "Training":
+    def fold(self, number: int | Array) -> "TrainContext":
         """The same, with keys of its own for layer `number`."""
         return self._replace(keys=jax.vmap(lambda k: jax.random.fold_in(k, number))(self.keys))
 
@@ -40,7 +40,9 @@ def normalise(images: Images) -> Float[Array, "batch h w 3"]:
     return (ops.to_float(images) - mean) / deviation
 
 
-def drop(x: Array, rate: float | Array, train: Training | None, channels: bool = False) -> Array:
+def dropout(
+    x: Array, rate: float | Array, train: TrainContext | None, channels: bool = False
+) -> Array:
     """Zeroes whole examples (stochastic depth), or some `channels` of each."""
     if train is None:
         return x
@@ -76,14 +78,14 @@ def resize(x: Float[Array, "b h w c"], size: tuple[int, ...]) -> Float[Array, "b
     return x.reshape(batch, *size, channels)
 
 
-def cells(x: Shaped[Array, "b h w c"], side: int) -> Shaped[Array, "b _ _ _"]:
+def space_to_depth(x: Shaped[Array, "b h w c"], side: int) -> Shaped[Array, "b _ _ _"]:
     """Folds each square of `side` pixels into channels. A dense layer on it beats a convolution."""
     batch, height, width, _ = x.shape
     x = x.reshape(batch, height // side, side, width // side, -1).swapaxes(2, 3)
     return materialize(x.reshape(*x.shape[:3], -1))
 
 
-class Tiles(nn.Module):
+class PatchEmbed(nn.Module):
     """A convolution whose stride is its `side`."""
 
     width: int
@@ -95,22 +97,22 @@ class Tiles(nn.Module):
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
         bias = self.param("bias", nn.initializers.zeros, shape[-1:])
         whole = x[:, : x.shape[1] // self.side * self.side, : x.shape[2] // self.side * self.side]
-        return matmul(cells(whole, self.side), kernel.reshape(-1, self.width)) + bias
+        return matmul(space_to_depth(whole, self.side), kernel.reshape(-1, self.width)) + bias
 
 
 class BatchNorm(nn.Module):
     """Batch normalisation over all devices that leaves out padding, with PyTorch's constants."""
 
     @nn.compact
-    def __call__(self, x: Float[Array, "b h w c"], train: Training | None) -> Array:
+    def __call__(self, x: Float[Array, "b h w c"], train: TrainContext | None) -> Array:
         channels = x.shape[-1:]
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)
         running_var = self.variable("batch_stats", "var", jnp.ones, channels)
         mean, var = running_mean.value, running_var.value
         if train is not None:
-            share = train.weights[:, None] / train.total(train.weights.sum())
-            mean = train.total(jnp.sum(share * x.mean((1, 2)), 0))
-            var = train.total(jnp.sum(share * jnp.square(x - mean).mean((1, 2)), 0))
+            share = train.weights[:, None] / train.psum(train.weights.sum())
+            mean = train.psum(jnp.sum(share * x.mean((1, 2)), 0))
+            var = train.psum(jnp.sum(share * jnp.square(x - mean).mean((1, 2)), 0))
             running_mean.value += 0.1 * (mean - running_mean.value)
             running_var.value += 0.1 * (var - running_var.value)
         scale = self.param("scale", nn.initializers.ones, channels) * jax.lax.rsqrt(var + 1e-5)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fishjax.models.depthwise import depthwise
-from fishjax.models.layers import Attention, Maps, Tiles, Training, drop
+from fishjax.models.layers import Attention, FeatureMaps, PatchEmbed, TrainContext, dropout
 from fishjax.models.precision import Dense
 from fishjax.ops.lowering import materialize
 
@@ -24,7 +24,7 @@ class _Depthwise(nn.Module):
 class _Block(nn.Module):
     heads: int
     reduction: int
-    train: Training | None
+    train: TrainContext | None
 
     @nn.compact
     def __call__(
@@ -34,13 +34,15 @@ class _Block(nn.Module):
         first, second = (self.train and self.train.fold(2 * number + i) for i in range(2))
         y = context = nn.LayerNorm(_EPSILON, name="norm1")(x)
         if self.reduction > 1:
-            reduce = Tiles(width, self.reduction, name="reduce")
+            reduce = PatchEmbed(width, self.reduction, name="reduce")
             context = nn.LayerNorm(_EPSILON, name="reduce_norm")(reduce(y))
         y, context = y.reshape(batch, -1, width), context.reshape(batch, -1, width)
-        x += drop(Attention(self.heads, name="attention")(y, context).reshape(x.shape), rate, first)
+        x += dropout(
+            Attention(self.heads, name="attention")(y, context).reshape(x.shape), rate, first
+        )
         y = Dense(4 * width, name="fc1")(nn.LayerNorm(_EPSILON, name="norm2")(x))
         y = nn.gelu(_Depthwise(name="depthwise")(y), approximate=False)
-        return x + drop(Dense(width, name="fc2")(y), rate, second), None
+        return x + dropout(Dense(width, name="fc2")(y), rate, second), None
 
 
 class MixTransformer(nn.Module):
@@ -51,7 +53,9 @@ class MixTransformer(nn.Module):
     heads: tuple[int, ...] = (1, 2, 5, 8)
 
     @nn.compact
-    def __call__(self, images: Float[Array, "b h w 3"], train: Training | None = None) -> Maps:
+    def __call__(
+        self, images: Float[Array, "b h w 3"], train: TrainContext | None = None
+    ) -> FeatureMaps:
         x, maps = images, []
         for stage, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
             size, stride = (3, 2) if stage else (7, 4)

@@ -7,7 +7,7 @@ import jax
 from jaxtyping import Array, Float
 
 from fishjax.models.depthwise import depthwise
-from fishjax.models.layers import Maps, Training
+from fishjax.models.layers import FeatureMaps, TrainContext
 from fishjax.models.precision import matmul
 
 # For each block: kernel side, stride, inner width, squeezed width or 0, output width.
@@ -72,7 +72,9 @@ class MobileNet(nn.Module):
     stages: tuple[tuple[tuple[int, ...], ...], ...] = _STAGES
 
     @nn.compact
-    def __call__(self, images: Float[Array, "b h w 3"], train: Training | None = None) -> Maps:
+    def __call__(
+        self, images: Float[Array, "b h w 3"], train: TrainContext | None = None
+    ) -> FeatureMaps:
         x, maps = nn.hard_swish(_Conv(16, 3, 2, name="stem")(images)), []
         for stage, blocks in enumerate(self.stages):
             for number, sizes in enumerate(blocks):

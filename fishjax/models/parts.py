@@ -35,13 +35,13 @@ class Windows(NamedTuple):
         return jnp.concatenate([self.centres - sides / 2, sides], -1)
 
 
-def unit(x: Float[Array, "*n c"]) -> Float[Array, "*n c"]:
+def l2_normalise(x: Float[Array, "*n c"]) -> Float[Array, "*n c"]:
     return x * jax.lax.rsqrt(jnp.sum(x * x, -1, keepdims=True) + 1e-12)
 
 
-def directions(cells: Cells) -> Cells:
+def normalise_cells(cells: Cells) -> Cells:
     """How each cell differs from the box's mean."""
-    return unit(cells - cells.mean((0, 1)))
+    return l2_normalise(cells - cells.mean((0, 1)))
 
 
 def _inside(centres: Array, sides: Array) -> Windows:
@@ -95,7 +95,7 @@ def locate(seen: Cells, prototypes: Prototypes, shifts: int = SHIFTS) -> Windows
 
 
 def appearance(seen: Cells, windows: Windows) -> Float[Array, "4 c"]:
-    return unit(pool(seen, windows))
+    return l2_normalise(pool(seen, windows))
 
 
 def cost(seen: Cells, prototypes: Prototypes, windows: Windows) -> Float[Array, ""]:
@@ -109,7 +109,7 @@ def cost(seen: Cells, prototypes: Prototypes, windows: Windows) -> Float[Array, 
 def refit(prototypes: Prototypes, mean_appearance: Float[Array, "4 c"]) -> Prototypes:
     """Equation 21: each prototype in turn becomes the best one for windows that stay put."""
     for i in range(PARTS):
-        best = unit(mean_appearance[i] - _DISCRIMINATION * _OTHERS[i] @ prototypes)
+        best = l2_normalise(mean_appearance[i] - _DISCRIMINATION * _OTHERS[i] @ prototypes)
         prototypes = prototypes.at[i].set(best)
     return prototypes
 
@@ -128,5 +128,5 @@ def fit(
         prototypes = refit(prototypes, mean)
         return prototypes, jax.vmap(cost, (0, None, 0))(seen, prototypes, windows).mean()
 
-    first = unit(look(jnp.zeros((PARTS, seen.shape[-1])), 0)[1])
+    first = l2_normalise(look(jnp.zeros((PARTS, seen.shape[-1])), 0)[1])
     return jax.lax.scan(improve, first, length=rounds)

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fishjax.models.layers import Maps, resize
+from fishjax.models.layers import FeatureMaps, resize
 from fishjax.models.precision import Dense
 from fishjax.ops.lowering import materialize
 
@@ -16,7 +16,7 @@ class MotionEncoder(nn.Module):
     """Maps of a frame minus its background plate. With no biases, no motion gives no features."""
 
     @nn.compact
-    def __call__(self, motion: Float[Array, "b h w 3"]) -> Maps:
+    def __call__(self, motion: Float[Array, "b h w 3"]) -> FeatureMaps:
         x, maps = jnp.tanh(5 * motion), []
         for level, width in enumerate(_MOTION_WIDTHS):
             side, stride = (3, 2) if level else (4, 4)
@@ -31,7 +31,9 @@ class Pyramid(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, maps: Maps, motion: Maps, size: tuple[int, ...]) -> Maps:
+    def __call__(
+        self, maps: FeatureMaps, motion: FeatureMaps, size: tuple[int, ...]
+    ) -> FeatureMaps:
         levels: dict[int, Array] = {}
         x = None
         for index in reversed(range(len(maps))):

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from fishjax import ops
 from fishjax.models.encoders import Encoder
-from fishjax.models.layers import Images, Training, cells, normalise, resize
+from fishjax.models.layers import Images, TrainContext, normalise, resize, space_to_depth
 from fishjax.models.precision import Dense
 from fishjax.ops.lowering import materialize
 
@@ -35,12 +35,13 @@ class Student(nn.Module):
         images: Images,
         plates: Images | None = None,
         plated: Float[Array, " batch"] | None = None,
-        train: Training | None = None,
+        train: TrainContext | None = None,
     ) -> Float[Array, "batch _ _ 2"]:
         known = jnp.zeros(len(images)) if plated is None else plated
         known = known.astype(jnp.float32)[:, None, None, None]
         pixels, behind = (
-            ops.to_float(cells(x, 4)) for x in (images, images if plates is None else plates)
+            ops.to_float(space_to_depth(x, 4))
+            for x in (images, images if plates is None else plates)
         )
         motion = (pixels - behind) * known
         detail = materialize(pixels @ _LESS_THE_MEAN)
@@ -51,12 +52,14 @@ class Student(nn.Module):
         encoder = self.spec.module.clone(parent=self, name="encoder")
         maps, levels = encoder(normalise(ops.enhance_batch(self.enhance, images)), train), []
         for level, width in enumerate(_WIDTHS):
-            cue = nn.relu(Dense(width, name=f"cue{level}")(cells(cue, 2) if level else cue))
+            cue = nn.relu(
+                Dense(width, name=f"cue{level}")(space_to_depth(cue, 2) if level else cue)
+            )
             seen = Dense(width, name=f"lateral{level}")(nn.standardize(maps[level], epsilon=1e-3))
             levels.append(cue + seen)
 
         # A fish can be half the picture long, so the coarsest level looks far.
-        x = nn.relu(Dense(_WIDTHS[-1], name="far")(cells(levels[-1], 2)))
+        x = nn.relu(Dense(_WIDTHS[-1], name="far")(space_to_depth(levels[-1], 2)))
         x += _conv(x, "far1")
         x += _conv(x, "far2", 2)
         coarse = jnp.zeros(())

@@ -25,7 +25,7 @@ _SETTLING_SECONDS = 2.0
 _CUT = 0.08  # The median change between two frames that means another scene.
 
 
-class Memory(NamedTuple):
+class EnhancerState(NamedTuple):
     """What the enhancement of one frame hands to that of the next."""
 
     statistics: list[Array]
@@ -33,8 +33,8 @@ class Memory(NamedTuple):
 
 
 def enhance_frame(
-    method: str, frame: Shaped[ArrayLike, "h w 3"], memory: Memory | None, seconds: ArrayLike
-) -> tuple[Shaped[Array, "h w 3"], Memory]:
+    method: str, frame: Shaped[ArrayLike, "h w 3"], memory: EnhancerState | None, seconds: ArrayLike
+) -> tuple[Shaped[Array, "h w 3"], EnhancerState]:
     """Enhances a frame that comes `seconds` after the one that left `memory`, with no flicker.
 
     A passing fish shifts a frame's percentiles, and with them all its colours. So every
@@ -52,10 +52,12 @@ def enhance_frame(
         statistics.append(measured)
         return measured
 
-    return ENHANCERS[method](frame, hold=hold), Memory(statistics, glimpse)
+    return ENHANCERS[method](frame, hold=hold), EnhancerState(statistics, glimpse)
 
 
-def enhance_like(method: str, pixels: Shaped[ArrayLike, "h w 3"], memory: Memory) -> Array:
+def enhance_with_statistics(
+    method: str, pixels: Shaped[ArrayLike, "h w 3"], memory: EnhancerState
+) -> Array:
     """Does to other pixels what a `POINTWISE` method did to the frame that left `memory`."""
     statistics = iter(memory.statistics)
     return ENHANCERS[method](pixels, hold=lambda _: next(statistics))

@@ -13,12 +13,12 @@ from fishjax.ops.pixels import from_planes, to_planes
 
 # An enhancement passes each whole-picture statistic through one of these, and uses the answer.
 # For video, the answer is a running mean.
-Hold = Callable[[Array], Array]
+StatisticFilter = Callable[[Array], Array]
 Enhance = TypeVar("Enhance", bound=Callable[..., Array])
 _BINS = 8192
 
 
-def as_measured(statistic: Array) -> Array:
+def no_filter(statistic: Array) -> Array:
     return statistic
 
 
@@ -71,7 +71,9 @@ def percentiles(planes: Float[Array, "c h w"], percent: float) -> Float[Array, "
     ]
 
 
-def stretch_planes(planes: Float[Array, "c h w"], hold: Hold, percent: float = 0.5) -> Array:
+def stretch_planes(
+    planes: Float[Array, "c h w"], hold: StatisticFilter, percent: float = 0.5
+) -> Array:
     low, high = hold(percentiles(planes := materialize(planes), percent))
     flat = high - low <= 1e-3
     return jnp.clip((planes - low * ~flat) / jnp.where(flat, 1, high - low), 0, 1)
@@ -79,7 +81,7 @@ def stretch_planes(planes: Float[Array, "c h w"], hold: Hold, percent: float = 0
 
 @enhancement
 def stretch(
-    image: Shaped[ArrayLike, "h w 3"], percent: float = 0.5, *, hold: Hold = as_measured
+    image: Shaped[ArrayLike, "h w 3"], percent: float = 0.5, *, hold: StatisticFilter = no_filter
 ) -> Shaped[Array, "h w 3"]:
     """Takes each channel's darkest and brightest `percent` to 0 and 1. A flat one is left alone."""
     return from_planes(stretch_planes(to_planes(image), hold, percent), image)
@@ -93,7 +95,7 @@ def balance(
     gain: float = 3.0,
     grey: float = 0.5,
     *,
-    hold: Hold = as_measured,
+    hold: StatisticFilter = no_filter,
 ) -> Shaped[Array, "h w 3"]:
     """Gives back the red that water absorbs, then stretches and balances the channels gently.
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from fishjax.ops.filters import box_mean, minimum_filter, separable
-from fishjax.ops.levels import Hold, as_measured, enhancement, stretch_planes
+from fishjax.ops.levels import StatisticFilter, enhancement, no_filter, stretch_planes
 from fishjax.ops.lowering import materialize
 from fishjax.ops.pixels import Planes, from_planes, to_planes
 
@@ -51,7 +51,7 @@ def _cones(f: Rgb) -> Rgb:
     return materialize(f / jnp.maximum(_joined(lit / share, *_wide(f[1:])), 0.1))
 
 
-def _pathway(x: Rgb, field: Rgb, opponency: float, hold: Hold) -> Rgb:
+def _pathway(x: Rgb, field: Rgb, opponency: float, hold: StatisticFilter) -> Rgb:
     """Bipolar cells under rod gain (equation 3), then ganglion cells (equations 7 and 4)."""
     rod = _centre(_grey(x)) - _grey(field)
     gain = materialize(jnp.where(rod > 0, jnp.sqrt(jnp.maximum(rod, 1e-12)), 0) + _TINY)
@@ -80,7 +80,7 @@ def retina_enhance(
     inhibition: float = 0.5,
     opponency: float = 0.3,
     *,
-    hold: Hold = as_measured,
+    hold: StatisticFilter = no_filter,
 ) -> Shaped[Array, "h w 3"]:
     """Removes colour cast and haze as the layers of a fish's retina would.
 

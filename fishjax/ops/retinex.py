@@ -4,13 +4,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from fishjax.ops.filters import wide_gaussian
-from fishjax.ops.levels import Hold, as_measured, enhancement, stretch_planes
+from fishjax.ops.levels import StatisticFilter, enhancement, no_filter, stretch_planes
 from fishjax.ops.pixels import from_planes, to_planes
 
 _SIGMAS = 15.0, 80.0, 250.0
 
 
-def _retinex(image: ArrayLike, sigmas: tuple[float, ...], restore: bool, hold: Hold) -> Array:
+def _retinex(
+    image: ArrayLike, sigmas: tuple[float, ...], restore: bool, hold: StatisticFilter
+) -> Array:
     light = to_planes(image) + 1 / 255
     surrounds = (jnp.maximum(wide_gaussian(light, sigma), 1 / 255) for sigma in sigmas)
     ratio: Float[Array, "3 h w"] = jnp.log(light) - sum(map(jnp.log, surrounds)) / len(sigmas)
@@ -21,7 +23,7 @@ def _retinex(image: ArrayLike, sigmas: tuple[float, ...], restore: bool, hold: H
 
 @enhancement
 def ssr(
-    image: Shaped[ArrayLike, "h w 3"], sigma: float = 80.0, *, hold: Hold = as_measured
+    image: Shaped[ArrayLike, "h w 3"], sigma: float = 80.0, *, hold: StatisticFilter = no_filter
 ) -> Shaped[Array, "h w 3"]:
     """Single-scale retinex: log I - log(I blurred by `sigma`), with I = image + 1/255."""
     return _retinex(image, (sigma,), False, hold)
@@ -32,7 +34,7 @@ def msr(
     image: Shaped[ArrayLike, "h w 3"],
     sigmas: tuple[float, ...] = _SIGMAS,
     *,
-    hold: Hold = as_measured,
+    hold: StatisticFilter = no_filter,
 ) -> Shaped[Array, "h w 3"]:
     """Multi-scale retinex: the mean of the single-scale ratios at `sigmas`."""
     return _retinex(image, sigmas, False, hold)
@@ -43,7 +45,7 @@ def msrcr(
     image: Shaped[ArrayLike, "h w 3"],
     sigmas: tuple[float, ...] = _SIGMAS,
     *,
-    hold: Hold = as_measured,
+    hold: StatisticFilter = no_filter,
 ) -> Shaped[Array, "h w 3"]:
     """Multi-scale retinex with colour restoration: its ratio times log(125 I / (R + G + B))."""
     return _retinex(image, sigmas, True, hold)

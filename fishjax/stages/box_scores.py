@@ -37,20 +37,23 @@ def score(model: Predictor, split: BoxSplit, name: str, workdir: Path) -> None:
     )
     found = [Instances(*x) for x in progress(results, f"Scoring {name}", len(split.frames))]
     truths = [frame.annotations for frame in split.frames]
-    any_fish = detection.rank(found, truths, None)
+    any_fish = detection.match_detections(found, truths, None)
     result: dict[str, Any] = {
         f"any_fish_{k}": round(v, 3) for k, v in detection.scores(any_fish).items()
     }
     log.info("%s, any fish: AP50 %.2f", name, result["any_fish_ap50"])
 
     classes = model.classes if model.classes == split.classes else ()
-    ranked = {species: detection.rank(found, truths, i) for i, species in enumerate(classes)}
-    ranked = {species: ranking for species, ranking in ranked.items() if ranking.true}
+    ranked = {
+        species: detection.match_detections(found, truths, i) for i, species in enumerate(classes)
+    }
+    ranked = {species: ranking for species, ranking in ranked.items() if ranking.positives}
     if table := {species: detection.scores(ranking) for species, ranking in ranked.items()}:
         means = {mean: np.mean([row[k] for row in table.values()]) for mean, k in _MEANS.items()}
         result = {mean: round(float(value), 3) for mean, value in means.items()} | result
         rows = [
-            (s, ranked[s].true, *(round(table[s][k], 2) for k in _MEANS.values())) for s in table
+            (s, ranked[s].positives, *(round(table[s][k], 2) for k in _MEANS.values()))
+            for s in table
         ]
         write_file(
             workdir / "species.csv", csv_bytes([("label", "boxes", *_MEANS.values()), *rows])

@@ -11,15 +11,15 @@ from fishjax.errors import InputError
 from fishjax.inference import model_folder
 from fishjax.inference.detector import DetectorPredictor
 from fishjax.media.images import fit_scale
-from fishjax.models.detector import Head
+from fishjax.models.detector import DetectorSettings
 from fishjax.models.variables import Variables
 from fishjax.progress import log
 from fishjax.stages import box_scores, features, runs
 from fishjax.stages.job import Job
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 from fishjax.training import loop
-from fishjax.training.batches.box_views import BoxScenes, BoxViews
-from fishjax.training.batches.crops import boxed_fish, species_bank
+from fishjax.training.batches.detector import DetectorAugmentation, DetectorBatches
+from fishjax.training.batches.labelled_fish import boxed_fish, species_bank
 from fishjax.training.objectives import detection
 
 _MOST_GROWTH = 4  # Of the model's size, for the sake of small fish.
@@ -55,7 +55,9 @@ def _fitted(job: Job, train: BoxSplit) -> Job:
         height=int(settings.height * growth),
         width=int(settings.width * growth),
         classes=train.classes,
-        head=Head(config.plates, config.parts, config.shifts, min(max(4 * crowd, 100), 1000)),
+        head=DetectorSettings(
+            config.plates, config.parts, config.shifts, min(max(4 * crowd, 100), 1000)
+        ),
     )
     return dataclasses.replace(job, model_settings=settings)
 
@@ -78,7 +80,7 @@ def _train(job: Job, train: BoxSplit, variables: Variables) -> Variables:
     short, long = np.percentile(_sides(train, settings.size).max(1), [10, 95])
     side, step = max(config.crop * max(settings.size), 1.5 * long), settings.spec.multiple
     height, width = (min(max(round(side / step), 3) * step, limit) for limit in settings.size)
-    views = BoxViews(
+    views = DetectorAugmentation(
         settings.size, (height, width), config.zoom, config.turn, config.upend, config.balance
     )
 
@@ -87,7 +89,9 @@ def _train(job: Job, train: BoxSplit, variables: Variables) -> Variables:
         lengths = (min(float(x) / max(height, width), 0.7) for x in (1.2 * short, 1.25 * long))
         least, most = sorted(lengths)
         counts = (1 / (config.paste + 1),) * (config.paste + 1)
-        recipe = Recipe(counts, (least, most), bend=0.05, match="none", upright=1.0, blur=0.012)
+        recipe = PasteSettings(
+            counts, (least, most), bend=0.05, match="none", upright=1.0, blur=0.012
+        )
     drill = detection.DetectionTraining(
         recipe, config.relight, config.layout * max(settings.size), config.regions
     )
@@ -100,7 +104,7 @@ def _train(job: Job, train: BoxSplit, variables: Variables) -> Variables:
         "detector: %d steps on %d frames of %d classes, seen at %dx%d",
         *(steps, len(train.frames), len(train.classes), *settings.size[::-1]),
     )
-    scenes = BoxScenes(train.frames, views, phase.seed)
+    scenes = DetectorBatches(train.frames, views, phase.seed)
     objective = detection.objective(
         settings.detector, drill, species_bank(train) if recipe else None
     )

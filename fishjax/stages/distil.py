@@ -17,10 +17,10 @@ from fishjax.progress import log, progress
 from fishjax.sequences import evenly_spaced
 from fishjax.stages import runs
 from fishjax.stages.trainer import Trainer
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 from fishjax.training import loop
-from fishjax.training.batches.patches import Patches
-from fishjax.training.batches.scenes import Scene
+from fishjax.training.batches.segmenter import TrainingFrame
+from fishjax.training.batches.student import StudentBatches
 from fishjax.training.objectives import distillation
 
 _COMPARED = 1000  # The most stills that are searched for fixed views.
@@ -31,7 +31,7 @@ _HUDDLE = 0.35
 _FIN_WEIGHT = 5  # A teacher loses thin fins, and its student would lose more.
 
 
-def _plates(scenes: list[Scene], size: tuple[int, int]) -> plate_bank.Plates:
+def _plates(scenes: list[TrainingFrame], size: tuple[int, int]) -> plate_bank.Plates:
     """Those of the stills' fixed views. Video brings its own."""
     stills = evenly_spaced([scene for scene in scenes if not scene.frame.read_plate], _COMPARED)
 
@@ -63,14 +63,14 @@ def _grown(trainer: Trainer, student: StudentSettings) -> StudentSettings:
     )
 
 
-def _recipe(trainer: Trainer, growth: float) -> Recipe:
+def _recipe(trainer: Trainer, growth: float) -> PasteSettings:
     """That of stage 2, for a patch that is smaller than the frame by `growth`."""
     recipe = trainer.recipe("stage2")
     least, most = (min(length * growth, 1.0) for length in recipe.size)
     return dataclasses.replace(recipe, counts=_COUNTS, size=(least, most), huddle=_HUDDLE)
 
 
-def train(trainer: Trainer, scenes: list[Scene]) -> None:
+def train(trainer: Trainer, scenes: list[TrainingFrame]) -> None:
     job, config = trainer.job, trainer.job.config
     if not job.student:
         return
@@ -89,7 +89,7 @@ def train(trainer: Trainer, scenes: list[Scene]) -> None:
             else [match_lighting(images.shrink(own, max(seen)), image)]
         )
 
-    patches = Patches(scenes, plates_of, seen, (height, width), config.train.crop_zoom)
+    patches = StudentBatches(scenes, plates_of, seen, (height, width), config.train.crop_zoom)
     phase = runs.student_phase(job, steps := round(trainer.effort * job.student_steps))
     log.info("student: %d steps on %d frames, seen at %dx%d", steps, len(scenes), *seen[::-1])
     recipe = _recipe(trainer, max(seen) / max(height, width)) if config.stage2.paste else None

@@ -63,7 +63,7 @@ def score(
         totals = list(map(PixelCounts.plus, totals, own)) or own
         tiles += parts[2 * len(models) :]
         for raised, found in zip(alarms, own, strict=True):
-            raised += [] if found.verdicts[1].any() else [found.verdicts[0, 1] > 0]
+            raised += [] if found.confusion[1].any() else [found.confusion[0, 1] > 0]
     counts, (result, *others) = totals[0], map(_scores, totals, alarms)
     for fast in others:
         result |= {f"fast_{name}": value for name, value in fast.items()}

@@ -13,14 +13,14 @@ from fishjax.data.frames import BoxedFrame
 from fishjax.media.images import write_image
 from fishjax.models import parts
 from fishjax.models.detector import Detector
-from fishjax.models.feature_learners import Autoencoder, Embedder
+from fishjax.models.self_supervised import Autoencoder, Embedder
 from fishjax.models.variables import Variables, initialise, with_encoder
 from fishjax.progress import log
 from fishjax.stages import runs
 from fishjax.stages.job import Job
 from fishjax.training import loop
-from fishjax.training.batches.crop_views import Crops, crop_batch, over_crops
-from fishjax.training.batches.crops import square_crops
+from fishjax.training.batches.fish_crops import Crops, fish_crop_batch, map_in_chunks
+from fishjax.training.batches.labelled_fish import square_crops
 from fishjax.training.objectives import clustering, denoising
 from fishjax.viz import drawing
 
@@ -44,22 +44,22 @@ def _denoise(job: Job, crops: Crops, encoder: Variables) -> Variables:
     config, network = job.config.features, Autoencoder(job.model_settings.spec)
     phase = _phase(job, "dae", -(-config.epochs * len(crops) // config.batch_size), 1e-3)
 
-    source = functools.partial(crop_batch, crops, phase.seed)
+    source = functools.partial(fish_crop_batch, crops, phase.seed)
     first = initialise(network, phase.seed, encoder)
     return loop.train(denoising.objective(network), lambda: source, first, phase, job.workdir)
 
 
 def _cluster(job: Job, crops: Crops, encoder: Variables) -> Variables:
     config, network = job.config.features, Embedder(job.model_settings.spec)
-    plan = clustering.Plan(len(crops), config.batch_size, config.epochs)
+    plan = clustering.MergeSchedule(len(crops), config.batch_size, config.epochs)
     phase = _phase(job, "cluster", plan.steps, 1e-4)
 
     def source(examples: Sequence[int]) -> loop.Batch:
         merge = np.full(len(examples), examples[0] // phase.batch_size in plan.merge_steps)
-        return crop_batch(crops, phase.seed, examples) | {"merge": merge}
+        return fish_crop_batch(crops, phase.seed, examples) | {"merge": merge}
 
     first = initialise(network, phase.seed, encoder)
-    first["clusters"] = clustering.first_clusters(over_crops(network.apply, first, crops))
+    first["clusters"] = clustering.initial_clusters(map_in_chunks(network.apply, first, crops))
     return loop.train(
         clustering.objective(network, plan), lambda: source, first, phase, job.workdir
     )
@@ -69,7 +69,7 @@ def _cells(network: Detector, variables: Variables, crops: Crops) -> jax.Array:
     """The part features of whole crops."""
     bound, side = network.bind(variables), crops.shape[1]
     boxes = jnp.tile(jnp.array([0.0, 0.0, side, side]), (len(crops), 1, 1))
-    return jax.vmap(parts.directions)(
+    return jax.vmap(parts.normalise_cells)(
         bound.part_cells(bound.features(jnp.asarray(crops), None), boxes)[:, 0]
     )
 
@@ -81,13 +81,13 @@ def pretrain(job: Job, frames: list[BoxedFrame], variables: Variables) -> Variab
         return variables
     crops = _crops(job, frames, job.config.features.crops)
     if config.dae or config.cluster:
-        enhanced = over_crops(lambda _, x: ops.enhance_batch(network.enhance, x), None, crops)
+        enhanced = map_in_chunks(lambda _, x: ops.enhance_batch(network.enhance, x), None, crops)
     for wanted, learn in ((config.dae, _denoise), (config.cluster, _cluster)):
         if wanted:
             learned = learn(job, enhanced, variables["params"]["encoder"])
             variables = with_encoder(variables, learned["params"]["encoder"])
     if config.parts:
-        seen = over_crops(functools.partial(_cells, network), variables, crops)
+        seen = map_in_chunks(functools.partial(_cells, network), variables, crops)
         prototypes, costs = jax.jit(parts.fit, static_argnums=1)(seen, config.shifts)
         log.info(
             "Parts are fitted to %d crops, at a mean cost of %.3f.",
@@ -108,5 +108,5 @@ def draw_parts(job: Job, frames: list[BoxedFrame], variables: Variables) -> None
 
         return jax.vmap(boxes)(_cells(network, variables, crops))
 
-    tiles = list(map(drawing.draw_parts, crops, over_crops(windows, variables, crops)))
+    tiles = list(map(drawing.draw_parts, crops, map_in_chunks(windows, variables, crops)))
     write_image(job.workdir / "parts.png", drawing.contact_sheet(tiles))

@@ -17,21 +17,23 @@ from fishjax.stages.job import Job
 from fishjax.stages.workdir import claimed
 from fishjax.synth.compositor import Composite, composite_batch
 from fishjax.threads import threaded_map
-from fishjax.training.batches.scenes import Scene, Views, scene_batch
+from fishjax.training.batches.segmenter import CropSettings, TrainingFrame, segmenter_batch
 from fishjax.viz import drawing
 
 _BATCH = 4
 
 
-def _composites(job: Job, habitats: list[Scene]) -> Iterator[tuple[Rgb, list[Mask]]]:
+def _composites(job: Job, habitats: list[TrainingFrame]) -> Iterator[tuple[Rgb, list[Mask]]]:
     """Each picture, with a mask for each fish that shows in it."""
     config, count = job.config, job.config.generate.count
-    views = Views((config.generate.height, config.generate.width), config.train.crop_zoom)
+    views = CropSettings((config.generate.height, config.generate.width), config.train.crop_zoom)
     bank = jax.device_put(job.bank(config.train.fish or min(2 * count, BUDGET["fish"])))
     keys = jax.random.split(jax.random.key(config.seed + 1), (-(-count // _BATCH), _BATCH))
 
     def batch(first: int) -> Composite:
-        frames = scene_batch(habitats, views, config.seed, range(first, first + _BATCH))["frame"]
+        frames = segmenter_batch(habitats, views, config.seed, range(first, first + _BATCH))[
+            "frame"
+        ]
         no_fish = np.zeros(frames.shape[:3], np.float32)
         return jax.device_get(
             composite_batch(keys[first // _BATCH], frames, no_fish, bank, job.recipe("stage1"))
@@ -45,8 +47,8 @@ def _composites(job: Job, habitats: list[Scene]) -> Iterator[tuple[Rgb, list[Mas
 
 def run(job: Job) -> None:
     config, split = job.config.generate, job.dataset.open_frames("train")
-    habitats = [Scene(frame) for frame in split.frames if frame.empty]
-    habitats += [Scene(Frame(f.name, f.read_plate)) for f in split.frames if f.read_plate]
+    habitats = [TrainingFrame(frame) for frame in split.frames if frame.empty]
+    habitats += [TrainingFrame(Frame(f.name, f.read_plate)) for f in split.frames if f.read_plate]
     if not habitats:
         log.warning("No frame is in a folder called `empty`, so all are taken to be free of fish.")
     used = ("stage", "seed", "generate.", "train.fish", "train.crop_zoom")
@@ -63,7 +65,7 @@ def run(job: Job) -> None:
     }
     with claimed(job, "run.json", facts) as workdir:
         tiles: list[Rgb] = []
-        made = _composites(job, habitats or [Scene(frame) for frame in split.frames])
+        made = _composites(job, habitats or [TrainingFrame(frame) for frame in split.frames])
         for number, (image, fish) in enumerate(progress(made, "Generating", config.count), 1):
             name = f"{number:06}"
             if config.format == "yolo":

@@ -24,9 +24,9 @@ from fishjax.inference.loading import make_predictor
 from fishjax.inference.model_folder import ModelSettings, StudentSettings
 from fishjax.inference.predictor import Predictor
 from fishjax.media.files import digest
-from fishjax.synth.compositor import Bank
+from fishjax.synth.compositor import FishBank
 from fishjax.synth.fish import fish_bank
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 from fishjax.training import hosts
 
 _TOGETHER = "model", "coordinator", "shard"
@@ -57,7 +57,7 @@ class Job:
     workdir: Path
     model_settings: ModelSettings
     model: Path | None
-    cutouts: Bank | None
+    cutouts: FishBank | None
     split: str | None
     empty: Path | None
     tables: dict[str, Path]
@@ -86,7 +86,7 @@ class Job:
         """Whether the encoder stays as it is."""
         model = self.config.model
         return (
-            self.model_settings.spec.general and model.pretrained
+            self.model_settings.spec.frozen_by_default and model.pretrained
             if model.freeze is None
             else model.freeze
         )
@@ -127,12 +127,15 @@ class Job:
         passes = epochs and -(-epochs * frames // (train.batch_size * train.accumulate))
         return train.steps or passes or usual
 
-    def recipe(self, stage: str) -> Recipe:
-        return Recipe(
-            **{field.name: self.config[stage][field.name] for field in dataclasses.fields(Recipe)}
+    def recipe(self, stage: str) -> PasteSettings:
+        return PasteSettings(
+            **{
+                field.name: self.config[stage][field.name]
+                for field in dataclasses.fields(PasteSettings)
+            }
         )
 
-    def bank(self, count: int) -> Bank:
+    def bank(self, count: int) -> FishBank:
         """The `--cutouts`, or else `count` procedural fish."""
         return (
             fish_bank(jax.random.key(self.config.seed), count)

@@ -55,7 +55,7 @@ def _paces(job: Job, spec: Encoder, frozen: bool) -> tuple[tuple[str, float], ..
     pace = job.config.train.encoder_pace
     if frozen or pace is not None or not job.config.model.pretrained:
         return (("encoder/", 0.0 if frozen else 1.0 if pace is None else pace),)
-    return (f"encoder/({spec.fixed or '$'})", 0.0), ("encoder/", spec.pace)
+    return (f"encoder/({spec.frozen_params or '$'})", 0.0), ("encoder/", spec.lr_multiplier)
 
 
 def phase(job: Job, name: str, steps: int, rate: float) -> Phase:
@@ -72,14 +72,16 @@ def phase(job: Job, name: str, steps: int, rate: float) -> Phase:
         checkpoint_seconds=train.checkpoint_seconds,
         accumulate=train.accumulate,
         sgd=train.optimiser == "sgd",
-        paces=_paces(job, job.model_settings.spec, job.frozen),
+        lr_multipliers=_paces(job, job.model_settings.spec, job.frozen),
     )
 
 
 def student_phase(job: Job, steps: int) -> Phase:
     config = job.config.student
     paces = _paces(job, ENCODERS[config.encoder], frozen=False)
-    return dataclasses.replace(phase(job, "student", steps, config.learning_rate), paces=paces)
+    return dataclasses.replace(
+        phase(job, "student", steps, config.learning_rate), lr_multipliers=paces
+    )
 
 
 def used_settings(job: Job, unused: tuple[str, ...]) -> dict[str, Any]:

@@ -15,18 +15,18 @@ from fishjax.progress import log
 from fishjax.sequences import evenly_spaced
 from fishjax.stages.job import Job
 from fishjax.stages.trainer import Trainer, training
-from fishjax.training.batches.scenes import Confidence, Scene
+from fishjax.training.batches.segmenter import Confidence, TrainingFrame
 from fishjax.training.pseudo_labels import as_habitat, pseudo_label
 
 _SUSPECT = 0.1  # In a frame not known to be empty, the loss leaves out pixels likelier to be fish.
 _SCOUTED = 160  # The most frames that the first model looks at.
 
 
-def _scout(trainer: Trainer, frames: list[Frame]) -> list[Scene]:
+def _scout(trainer: Trainer, frames: list[Frame]) -> list[TrainingFrame]:
     """Finds habitats with a first model that learns on procedural ones."""
     log.info("No frame is known to be empty, so a first model will say where the fish are.")
     job = trainer.job
-    drawn = [Scene(frame) for frame in demo_split("train").frames if frame.empty]
+    drawn = [TrainingFrame(frame) for frame in demo_split("train").frames if frame.empty]
     trainer.train("scout", trainer.lesson(drawn, "stage1"), job.config.train.epochs, share=0.3)
     frames = evenly_spaced(frames, min(job.config.stage2.frames, _SCOUTED))
     rough = SegmenterPredictor(dataclasses.replace(trainer.settings, zoom=False), trainer.variables)
@@ -44,7 +44,7 @@ def _suspect(frame: Frame) -> Confidence:
     return dilate(_moved(frame)) * np.uint8(127)
 
 
-def _from_plates(frames: list[Frame]) -> list[Scene]:
+def _from_plates(frames: list[Frame]) -> list[TrainingFrame]:
     """A plate shows weed and glitter to be no fish, but is too smooth. So half of the habitats are
     frames, in which the loss leaves out whatever moves."""
     return [
@@ -52,14 +52,14 @@ def _from_plates(frames: list[Frame]) -> list[Scene]:
         for frame in frames
         if frame.read_plate
         for scene in (
-            Scene(Frame(frame.name, frame.read_plate)),
-            Scene(frame, functools.partial(_suspect, frame)),
+            TrainingFrame(Frame(frame.name, frame.read_plate)),
+            TrainingFrame(frame, functools.partial(_suspect, frame)),
         )
     ]
 
 
 def train(trainer: Trainer) -> None:
-    habitats = [Scene(frame) for frame in trainer.frames if frame.empty]
+    habitats = [TrainingFrame(frame) for frame in trainer.frames if frame.empty]
     fixed = [frame for frame in trainer.frames if frame.read_plate and not frame.empty]
     others = [frame for frame in trainer.frames if not frame.read_plate and not frame.empty]
     trainer.measure(map(_moved, fixed))

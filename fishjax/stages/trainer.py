@@ -17,10 +17,10 @@ from fishjax.models.variables import Variables
 from fishjax.progress import log
 from fishjax.stages import evaluate, runs
 from fishjax.stages.job import Job
-from fishjax.synth.compositor import Bank
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.compositor import FishBank
+from fishjax.synth.settings import PasteSettings
 from fishjax.training import fitting
-from fishjax.training.batches.scenes import Scene, Views
+from fishjax.training.batches.segmenter import CropSettings, TrainingFrame
 from fishjax.training.objectives.segmentation import TrainingSet, train_segmenter
 
 _FEW_VIEWS = 4
@@ -53,7 +53,7 @@ class Trainer:
             self.student = self.extras["student"] if kept else runs.first_student(job)
 
     @functools.cached_property
-    def bank(self) -> Bank:
+    def bank(self) -> FishBank:
         steps = max(self.job.budget("steps"), self.job.student_steps if self.job.student else 0)
         return self.job.bank(
             min(self.job.budget("fish"), 4 * steps * self.job.config.train.batch_size)
@@ -90,7 +90,7 @@ class Trainer:
             self.shoal = shoal
             log.info("Fish are %.2f to %.2f of the picture long.", shoal.short, shoal.long)
 
-    def recipe(self, stage: str) -> Recipe:
+    def recipe(self, stage: str) -> PasteSettings:
         """That of the config. What it leaves at the default is fitted to the footage."""
         given, usual = self.job.recipe(stage), default_config()[stage]
         if not self.job.config.train.adapt:
@@ -109,19 +109,19 @@ class Trainer:
         log.info("The model is in %s", folder)
 
     def lesson(
-        self, scenes: list[Scene], stage: str | None = None, doubt: float = 0.5
+        self, scenes: list[TrainingFrame], stage: str | None = None, doubt: float = 0.5
     ) -> TrainingSet:
         """The scenes as they are, or with fish pasted as the config's `stage` section says."""
         config = self.job.config
         plain = TrainingSet(
-            scenes, Views(self.job.model_settings.size, config.train.crop_zoom), doubt=doubt
+            scenes, CropSettings(self.job.model_settings.size, config.train.crop_zoom), doubt=doubt
         )
         if stage is None:
             return plain
         weighted = dataclasses.replace(plain, fish_weight=config[stage].fish_weight)
         if not config[stage].get("paste", True):
             return weighted
-        return dataclasses.replace(weighted, recipe=self.recipe(stage), bank=self.bank)
+        return dataclasses.replace(weighted, paste=self.recipe(stage), bank=self.bank)
 
     def train(
         self,
@@ -134,9 +134,9 @@ class Trainer:
         """Runs, or resumes, the phase called `name`, on a `share` of the usual steps and pool."""
         job, train = self.job, self.job.config.train
         share *= self.effort
-        steps = math.ceil(share * job.steps(len(lesson.scenes), epochs, job.budget("steps")))
+        steps = math.ceil(share * job.steps(len(lesson.frames), epochs, job.budget("steps")))
         rate = train.learning_rate or (3e-3 if job.frozen else 1e-3)
-        log.info("%s: %d steps on %d frames", name, steps, len(lesson.scenes))
+        log.info("%s: %d steps on %d frames", name, steps, len(lesson.frames))
         phase = runs.phase(job, name, steps, rate * rate_factor)
         pool = math.ceil(share * job.budget("pool")) if job.frozen else None
         self.variables = train_segmenter(

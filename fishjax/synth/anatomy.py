@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fishjax.synth.draws import Draw, log_uniform, ramp, sometimes
+from fishjax.synth.procedural import Sampler, log_uniform, ramp, sometimes
 
 _SLICES = 17  # Planes of constant z at which each ray is tested; odd, so that one is z = 0.
 Outline = Callable[[Array], Array]
@@ -32,7 +32,7 @@ class Anatomy(NamedTuple):
     eye_y: Float[Array, ""]
 
 
-def _outline(draw: Draw, height: Array, wrist: Array) -> Outline:
+def _outline(draw: Sampler, height: Array, wrist: Array) -> Outline:
     """The distance of the back or the belly from the axis: 0, up to `height`, down to `wrist`."""
     peak, blunt, taper = draw(0.3, 0.52), draw(0.55, 1.1), draw(1.0, 1.9)
 
@@ -45,7 +45,7 @@ def _outline(draw: Draw, height: Array, wrist: Array) -> Outline:
 
 
 def _fin(
-    draw: Draw, x: Array, out: Array, edge: Outline, span: tuple[Array, Array], height: Array
+    draw: Sampler, x: Array, out: Array, edge: Outline, span: tuple[Array, Array], height: Array
 ) -> tuple[Array, Array]:
     """A swept fin along `edge`: how far inside it each point is, and its ribbing."""
     start, end = span
@@ -59,7 +59,7 @@ def _fin(
     return jnp.minimum(jnp.minimum(reach - beyond, within), out), rays
 
 
-def _tail(draw: Draw, x: Array, y: Array, wrist: Array, length: Array, span: Array) -> Array:
+def _tail(draw: Sampler, x: Array, y: Array, wrist: Array, length: Array, span: Array) -> Array:
     """How far inside the tail each point is. It is rounded, square or forked."""
     along = (x - 0.93) / (length + 0.07)
     y = y - draw(-0.06, 0.06) * jnp.maximum(along, 0) ** 2
@@ -69,7 +69,7 @@ def _tail(draw: Draw, x: Array, y: Array, wrist: Array, length: Array, span: Arr
     return jnp.minimum(half - jnp.abs(y), jnp.minimum(end - along, along) * length)
 
 
-def anatomy(draw: Draw, size: int) -> Anatomy:
+def anatomy(draw: Sampler, size: int) -> Anatomy:
     """Draws a species and a pose, and casts one ray for each pixel of a square picture."""
     depth = 0.15 + 0.62 * draw(0, 1) ** 0.5 * draw(0.3, 1)
     arched, wrist = draw(0.44, 0.62), draw(0.03, 0.05) + 0.04 * depth

@@ -7,9 +7,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from fishjax.ops.histograms import LEVELS, histograms, look_up, matching_tables
 from fishjax.ops.lowering import materialize
-from fishjax.synth.draws import Draw, log_uniform
 from fishjax.synth.posing import OPAQUE, Pose
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.procedural import Sampler, log_uniform
+from fishjax.synth.settings import PasteSettings
 
 Channels = list[Array]  # Red, green and blue, and perhaps alpha, all of one shape.
 
@@ -24,7 +24,7 @@ def _straight(rgba: Channels) -> Channels:
     return [jnp.minimum(x / jnp.maximum(rgba[3], 1e-4), 1) for x in rgba[:3]]
 
 
-def _light(draw: Draw, own: Array, water: Float[Array, "3"]) -> Callable[[Channels], Channels]:
+def _light(draw: Sampler, own: Array, water: Float[Array, "3"]) -> Callable[[Channels], Channels]:
     """Lights a fish whose mean colour is `own` with that of the water, and fades it into that."""
     dull = draw(0, 0.7)
     light = log_uniform(draw, 0.28, 1.7) * (water + draw(0, 0.25) * (water.mean() - water))
@@ -42,22 +42,26 @@ def _light(draw: Draw, own: Array, water: Float[Array, "3"]) -> Callable[[Channe
 
 
 def colouring(
-    draw: Draw, recipe: Recipe, pose: Pose, water: Channels, wanted: Int[Array, "3 levels"] | None
+    draw: Sampler,
+    settings: PasteSettings,
+    pose: Pose,
+    water: Channels,
+    wanted: Int[Array, "3 levels"] | None,
 ) -> Callable[[Channels], Channels]:
     """What takes a fish's RGBA to its final colour. It is worked out on the fish's probes.
 
     `water` is the frame at those. Unless a histogram is `wanted`, the fish takes the water's.
     """
     lit: Callable[[Channels], Channels] = list
-    if recipe.lighting:
+    if settings.lighting:
         lit = _light(draw, _mean(_straight(pose.rgba), pose.seen), _mean(water, pose.seen))
-    if recipe.match == "none":
+    if settings.match == "none":
         return lambda rgba: lit(_straight(rgba))
 
     own = materialize(lit(_straight(pose.rgba)))
     wanted = histograms(water, pose.seen) if wanted is None else wanted
     tables = matching_tables(histograms(own, pose.seen), wanted).ravel()
-    dose = jnp.where(draw(0, 1) < recipe.matched, 1, draw(0, 0.7)) * (
+    dose = jnp.where(draw(0, 1) < settings.matched, 1, draw(0, 0.7)) * (
         wanted.any() & pose.seen.any()
     )
 

@@ -13,11 +13,11 @@ from fishjax import ops
 from fishjax.ops.histograms import histograms
 from fishjax.ops.lowering import materialize, on_cpu, take
 from fishjax.ops.pixels import channel, pack, unpack
-from fishjax.synth.codec import BLOCK, compress
 from fishjax.synth.colouring import Channels, colouring
-from fishjax.synth.draws import Draw, deal
+from fishjax.synth.compression import BLOCK, compress
 from fishjax.synth.posing import OPAQUE, PLACES, Pose, pose
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.procedural import Sampler, sampler_from
+from fishjax.synth.settings import PasteSettings
 
 _CONFIDENCE = {"confident": 0.8, "positives": 0.5}
 _SAMPLED = 3  # Every third pixel each way, about the paper's tenth, enters a reference histogram.
@@ -25,7 +25,7 @@ _TILE = 64
 _DRAWS = 32
 
 Canvas = UInt32[Array, "h w"]  # Red, green, blue and the id of a pasted fish, packed.
-Bank = UInt8[Array | np.ndarray, "n s s 4"]  # RGBA fish.
+FishBank = UInt8[Array | np.ndarray, "n s s 4"]  # RGBA fish.
 
 
 class Composite(NamedTuple):
@@ -38,7 +38,7 @@ class Composite(NamedTuple):
     sources: Int[Array, "*batch fish"]  # Which fish of the bank each is.
 
 
-def _point_on(draw: Draw, area: Bool[Array, "h w"]) -> Int[Array, "2"]:
+def _point_on(draw: Sampler, area: Bool[Array, "h w"]) -> Int[Array, "2"]:
     """A random (x, y) of `area`, or (-1, -1) if it is empty."""
     counts = materialize(area.astype(jnp.float32))
     rows = counts.sum(1)
@@ -89,8 +89,8 @@ def composite(
     key: PRNGKeyArray,
     frame: UInt8[Array, "h w 3"],
     confidence: Float[Array, "h w"],
-    bank: Bank,
-    recipe: Recipe,
+    bank: FishBank,
+    settings: PasteSettings,
     span: Array | None = None,
 ) -> Composite:
     """Pastes fish from `bank` into one frame.
@@ -100,28 +100,33 @@ def composite(
     the longer side of the whole picture, in the crop's pixels.
     """
     height, width = size = confidence.shape
-    most, longest = len(recipe.counts) - 1, max(size) if span is None else span
+    most, longest = len(settings.counts) - 1, max(size) if span is None else span
     numbers = materialize(jax.random.uniform(key, (most + 1, _DRAWS + 2 * PLACES)))
-    count, wanted = jnp.sum(numbers[most, 0] >= np.cumsum(recipe.counts)[:-1]), None
-    if recipe.match in _CONFIDENCE:
-        known = confidence > _CONFIDENCE[recipe.match]
+    count, wanted = jnp.sum(numbers[most, 0] >= np.cumsum(settings.counts)[:-1]), None
+    if settings.match in _CONFIDENCE:
+        known = confidence > _CONFIDENCE[settings.match]
         sample = frame[::_SAMPLED, ::_SAMPLED]
         wanted = histograms([sample[..., c] for c in range(3)], known[::_SAMPLED, ::_SAMPLED])
-        count *= materialize(known.astype(jnp.float32)).mean() >= recipe.min_area
+        count *= materialize(known.astype(jnp.float32)).mean() >= settings.min_area
     sources = jnp.minimum((numbers[:most, 0] * len(bank)).astype(int), len(bank) - 1)
 
     def paste(index: Array, canvas: Canvas) -> Canvas:
-        draw, places = deal(numbers[index, 1:_DRAWS]), numbers[index, _DRAWS:].reshape(-1, 2)
+        draw, places = (
+            sampler_from(numbers[index, 1:_DRAWS]),
+            numbers[index, _DRAWS:].reshape(-1, 2),
+        )
         beside = jnp.array([-1, -1])
-        if recipe.huddle:
+        if settings.huddle:
             company = (canvas[:height:4, :width:4] >> 24 > 0) | (confidence[::4, ::4] > 0.5)
-            beside = 4 * _point_on(draw, company & (draw(0, 1) < recipe.huddle))
-        fish = pose(draw, places, jnp.asarray(bank)[sources[index]], recipe, size, longest, beside)
+            beside = 4 * _point_on(draw, company & (draw(0, 1) < settings.huddle))
+        fish = pose(
+            draw, places, jnp.asarray(bank)[sources[index]], settings, size, longest, beside
+        )
         under = materialize(
             take(canvas.ravel(), materialize(fish.probes[1] * canvas.shape[1] + fish.probes[0]))
         )
-        colour = colouring(draw, recipe, fish, [channel(under, c) for c in range(3)], wanted)
-        roughness = draw(0, recipe.compression / 255) if recipe.compression else None
+        colour = colouring(draw, settings, fish, [channel(under, c) for c in range(3)], wanted)
+        roughness = draw(0, settings.compression / 255) if settings.compression else None
         return _paint(canvas, fish, colour, (index + 1).astype(jnp.uint32), roughness, size)
 
     room = [(0, side) for side in _tile_size(size)[::-1]]
@@ -135,19 +140,19 @@ def composite(
     return Composite(*materialize(made[:1]), *made[1:], sources * (jnp.arange(most) < count))
 
 
-@functools.partial(jax.jit, static_argnames="recipe")
+@functools.partial(jax.jit, static_argnames="settings")
 def composite_batch(
     keys: PRNGKeyArray,
     frames: UInt8[Array, "batch h w 3"],
     confidence: Float[Array, "batch h w"],
-    bank: Bank,
-    recipe: Recipe,
+    bank: FishBank,
+    settings: PasteSettings,
     spans: Float[Array, " batch"] | None = None,
 ) -> Composite:
     """`composite` over a batch. Each frame has its own key, so it owes nothing to the others."""
 
     def one(example: tuple[Array, Array, Array, Array | None]) -> Composite:
-        return composite(*example[:3], bank, recipe, example[3])
+        return composite(*example[:3], bank, settings, example[3])
 
     # A CPU is fastest on one frame at a time, and then skips the fish that a frame does not get.
     together = None if on_cpu() else len(frames)

@@ -7,19 +7,29 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from fishjax import ops
 from fishjax.synth.anatomy import Anatomy, anatomy
-from fishjax.synth.draws import Draw, dealer, log_uniform, paint, ramp, smooth, sometimes
+from fishjax.synth.procedural import (
+    Sampler,
+    blend,
+    log_uniform,
+    ramp,
+    smooth_noise,
+    sometimes,
+    uniform_sampler,
+)
 
 SIZE = 256  # The side of a fish's picture, procedural or the user's own.
 
 
-def _colour(draw: Draw, value: Array, vivid: Array) -> Float[Array, "3"]:
+def _colour(draw: Sampler, value: Array, vivid: Array) -> Float[Array, "3"]:
     """Half of all colours are the browns, olives and yellows that most fish wear."""
     hue = jnp.where(draw(0, 1) < 0.5, draw(0.05, 0.2), draw(0, 1))
     wheel = 0.5 + 0.5 * jnp.cos(2 * jnp.pi * (hue - jnp.arange(3) / 3))
     return value * (1 - vivid * (1 - wheel / wheel.max()))
 
 
-def _markings(draw: Draw, shape: Anatomy, noise: list[Array], skin: Array, vivid: Array) -> Array:
+def _markings(
+    draw: Sampler, shape: Anatomy, noise: list[Array], skin: Array, vivid: Array
+) -> Array:
     """Bars, stripes, patches, spots and an eyespot, each on some fish."""
     broad, blotches, specks = noise
     x, y = shape.x + 0.012 * broad, shape.y
@@ -39,41 +49,41 @@ def _markings(draw: Draw, shape: Anatomy, noise: list[Array], skin: Array, vivid
         (0.1, ramp(0.025 - jnp.abs(slanted - 0.12), 0.015)),
     ]:
         colour = jnp.where(draw(0, 1) < 0.68, dark, light)
-        skin = paint(skin, colour, cover * sometimes(draw, chance, 0.3, 0.95))
+        skin = blend(skin, colour, cover * sometimes(draw, chance, 0.3, 0.95))
     return skin
 
 
-def _face(draw: Draw, shape: Anatomy, skin: Array) -> Array:
+def _face(draw: Sampler, shape: Anatomy, skin: Array) -> Array:
     """The gill cover, the mouth and an eye."""
     x, y = shape.x, shape.y
     gill = x - draw(0.22, 0.29) + 0.07 * shape.level**2
-    skin = paint(skin, 0.0, ramp(0.004 - jnp.abs(gill), 0.012) * shape.facing * draw(0.05, 0.5))
+    skin = blend(skin, 0.0, ramp(0.004 - jnp.abs(gill), 0.012) * shape.facing * draw(0.05, 0.5))
     lips = ramp(0.003 - jnp.abs(y - draw(0, 0.45) * x), 0.008) * (x < draw(0.04, 0.11))
-    skin = paint(skin, 0.0, lips * draw(0.1, 0.6))
+    skin = blend(skin, 0.0, lips * draw(0.1, 0.6))
     radius, away = draw(0.016, 0.036), jnp.hypot(x - draw(0.09, 0.14), y - shape.eye_y)
-    skin = paint(skin, draw(0.2, 0.95), ramp(radius - away, 0.008) * draw(0.2, 0.9))
-    return paint(skin, 0.03, ramp(radius * draw(0.55, 0.85) - away, 0.008) * draw(0.6, 1))
+    skin = blend(skin, draw(0.2, 0.95), ramp(radius - away, 0.008) * draw(0.2, 0.9))
+    return blend(skin, 0.03, ramp(radius * draw(0.55, 0.85) - away, 0.008) * draw(0.6, 1))
 
 
 def procedural_fish(key: PRNGKeyArray, size: int = SIZE) -> UInt8[Array, "size size 4"]:
     """One fish of a random species and pose, head to the left. Alpha is not premultiplied."""
     numbers, grain = jax.random.split(key)
-    draw = dealer(numbers, 200)
+    draw = uniform_sampler(numbers, 200)
     shape = anatomy(draw, size)
     white = jax.random.uniform(grain, (size, size))
     widths = draw(0.04, 0.09), draw(0.01, 0.03), draw(0.004, 0.01)
-    noise = [smooth(white, size * width) for width in widths]
+    noise = [smooth_noise(white, size * width) for width in widths]
 
     vivid, value = draw(0, 1) ** 2, draw(0.2, 0.85)
     flank = _colour(draw, value, vivid)
-    skin = paint(flank, flank * draw(0.35, 1), ramp(draw(-0.7, 0) - shape.level, draw(0.6, 1.6)))
+    skin = blend(flank, flank * draw(0.35, 1), ramp(draw(-0.7, 0) - shape.level, draw(0.6, 1.6)))
     pale = ramp(shape.level - draw(0.1, 0.8), draw(0.6, 1.5)) * draw(0, 0.8)
-    skin = paint(skin, _colour(draw, jnp.minimum(value + 0.35, 1), vivid), pale)
+    skin = blend(skin, _colour(draw, jnp.minimum(value + 0.35, 1), vivid), pale)
     skin = _markings(draw, shape, noise, skin, vivid)
     skin *= 1 + (draw(0, 0.13) * noise[0] + draw(0, 0.06) * noise[1])[..., None]
 
     own = _colour(draw, log_uniform(draw, 0.12, 1), jnp.sqrt(vivid))
-    fins = paint(skin, own, sometimes(draw, 0.55, 0.2, 1) * jnp.ones((size, size)))
+    fins = blend(skin, own, sometimes(draw, 0.55, 0.2, 1) * jnp.ones((size, size)))
     fins *= 1 + draw(0, 0.14) * shape.rays[..., None]
 
     pitch = draw(110, 260)
@@ -82,11 +92,11 @@ def procedural_fish(key: PRNGKeyArray, size: int = SIZE) -> UInt8[Array, "size s
     shade = 1 - draw(0.05, 0.45) * (1 - shape.facing) - draw(-0.05, 0.4) * shape.level
     sheen = jnp.exp(-(((shape.level - draw(-0.7, 0.1)) / draw(0.15, 0.5)) ** 2)) * shape.facing
     skin = _face(draw, shape, skin) * (shade + texture)[..., None]
-    skin = paint(skin, 1.0, sheen * sometimes(draw, 0.5, 0, 0.4) * ramp(noise[0] + 0.5, 3))
+    skin = blend(skin, 1.0, sheen * sometimes(draw, 0.5, 0, 0.4) * ramp(noise[0] + 0.5, 3))
 
     solid = shape.body * ramp(1.0 - shape.x, 0.12)
-    colour = paint(fins, skin, solid * ramp(1 - jnp.abs(shape.level), draw(0.01, 0.25)) ** 0.5)
-    colour = paint(colour, own, shape.pectoral * draw(0.1, 0.6))
+    colour = blend(fins, skin, solid * ramp(1 - jnp.abs(shape.level), draw(0.01, 0.25)) ** 0.5)
+    colour = blend(colour, own, shape.pectoral * draw(0.1, 0.6))
     membrane = jnp.maximum(shape.fins * draw(0.65, 1), shape.tail * draw(0.72, 1))
     alpha = jnp.maximum(shape.body, jnp.maximum(membrane, shape.pectoral * draw(0.5, 0.9)))
     return ops.to_dtype(jnp.dstack([colour, alpha]), jnp.uint8)

@@ -5,7 +5,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray, UInt8
 
 from fishjax import ops
-from fishjax.synth.draws import dealer, log_uniform, paint, ramp, smooth, sometimes
+from fishjax.synth.procedural import (
+    blend,
+    log_uniform,
+    ramp,
+    smooth_noise,
+    sometimes,
+    uniform_sampler,
+)
 
 _LAYERS = 4  # Bands of floor, rock and weed, from far to near.
 
@@ -13,10 +20,10 @@ _LAYERS = 4  # Bands of floor, rock and weed, from far to near.
 def procedural_habitat(key: PRNGKeyArray, height: int, width: int) -> UInt8[Array, "h w 3"]:
     """One scene, anywhere from clear blue to murky green or brown."""
     numbers, grain, layers = jax.random.split(key, 3)
-    draw = dealer(numbers, 32)
+    draw = uniform_sampler(numbers, 32)
     x, y = jnp.moveaxis(ops.pixel_grid(height, width) / height, -1, 0)
     white = jax.random.uniform(grain, (height, width))
-    broad, lumps, rough = (smooth(white, height * size) for size in (0.07, 0.016, 0.004))
+    broad, lumps, rough = (smooth_noise(white, height * size) for size in (0.07, 0.016, 0.004))
 
     blue, green, silt = jnp.array([[0.05, 0.45, 0.7], [0.15, 0.52, 0.38], [0.5, 0.47, 0.4]])
     water = blue + draw(0, 1) * (green - blue)
@@ -27,7 +34,7 @@ def procedural_habitat(key: PRNGKeyArray, height: int, width: int) -> UInt8[Arra
     horizon, murk, weedy = draw(0.3, 0.7), draw(0.15, 0.6), draw(0, 1)
 
     def add_layer(image: Array, layer: tuple[Array, Array]) -> tuple[Array, None]:
-        near, draw = layer[0], dealer(layer[1], 32)
+        near, draw = layer[0], uniform_sampler(layer[1], 32)
         shift = draw(0, height).astype(int)
         swell, knobs, grit = (
             jnp.roll(jnp.vstack([n, n[::-1]]), shift, 0)[:height] for n in (broad, lumps, rough)
@@ -52,12 +59,12 @@ def procedural_habitat(key: PRNGKeyArray, height: int, width: int) -> UInt8[Arra
             (stone * light[..., None], ramp(ground, 0.012)),
         ):
             lit = colour * (0.25 + 1.3 * water)
-            image = paint(
+            image = blend(
                 image, lit + (1 - (1 - murk) * (0.3 + 0.7 * near)) * (open_water - lit), cover
             )
         return image, None
 
     steps = jnp.linspace(0, 1, _LAYERS), jax.random.split(layers, _LAYERS)
     image = jax.lax.scan(add_layer, open_water, steps)[0]
-    image = paint(image, 0.85, ramp(rough - draw(3, 4), 0.8) * 0.5)
+    image = blend(image, 0.85, ramp(rough - draw(3, 4), 0.8) * 0.5)
     return ops.to_dtype(image + (white[..., None] - 0.5) * draw(0, 0.03), jnp.uint8)

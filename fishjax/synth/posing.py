@@ -14,8 +14,8 @@ from fishjax.ops.lowering import materialize
 from fishjax.ops.pixels import channel, pack
 from fishjax.ops.sampling import Reader, bilinear_reader
 from fishjax.ops.tps import tps_moves
-from fishjax.synth.draws import Draw, log_uniform, sometimes
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.procedural import Sampler, log_uniform, sometimes
+from fishjax.synth.settings import PasteSettings
 
 OPAQUE = 0.45  # A pixel with more alpha than this belongs to the fish.
 PLACES = 16  # Positions tried for one that leaves half the fish in view.
@@ -41,7 +41,7 @@ class Pose(NamedTuple):
     seen: Bool[Array, " n"]
 
 
-def _bend(draw: Draw, extent: Float[Array, "2"], amount: float) -> ops.Spline:
+def _bend(draw: Sampler, extent: Float[Array, "2"], amount: float) -> ops.Spline:
     """Moves three points along the fish. Alone they would be affine, so the corners are pinned."""
     corners = jnp.array([[-0.5, -0.5], [0.5, -0.5], [-0.5, 0.5], [0.5, 0.5]])
     spine = jnp.array([[x + draw(-0.05, 0.05), draw(-0.1, 0.1)] for x in (-0.42, 0, 0.42)])
@@ -101,10 +101,10 @@ def _place(
 
 
 def pose(
-    draw: Draw,
+    draw: Sampler,
     places: Float[Array, "places 2"],
     fish: UInt8[Array, "s s 4"],
-    recipe: Recipe,
+    settings: PasteSettings,
     size: tuple[int, ...],
     span: ArrayLike,
     beside: Int[Array, "2"],
@@ -118,31 +118,33 @@ def pose(
     box = materialize(ops.mask_box(channel(words, 3) > OPAQUE))
     extent = jnp.maximum(box[2:], 1)
     length = extent.max()
-    scale = log_uniform(draw, *recipe.size) * max(size) / length
+    scale = log_uniform(draw, *settings.size) * max(size) / length
     tilt = draw(-1, 1)
-    angle = jnp.where(draw(0, 1) < recipe.upright, 0.7 * tilt * jnp.abs(tilt), jnp.pi * tilt)
+    angle = jnp.where(draw(0, 1) < settings.upright, 0.7 * tilt * jnp.abs(tilt), jnp.pi * tilt)
     mirror = jnp.array([jnp.where(draw(0, 1) < 0.5, -1, 1), 1])
     to_fish, spline = materialize(
-        (ops.affine_matrix(-angle, mirror / scale), _bend(draw, extent, recipe.bend))
+        (ops.affine_matrix(-angle, mirror / scale), _bend(draw, extent, settings.bend))
     )
 
     low_pass = 0.5 * jnp.sqrt(jnp.maximum(scale**-2 - 1, 0))
-    defocus = recipe.blur * length * draw(0, 1) ** 2
-    motion = recipe.blur * length * sometimes(draw, 0.25, 0, 2) * jnp.array([1, 0.2])
-    soft = recipe.softness * span / scale * draw(0.6, 1.2) if recipe.softness else 0
+    defocus = settings.blur * length * draw(0, 1) ** 2
+    motion = settings.blur * length * sometimes(draw, 0.25, 0, 2) * jnp.array([1, 0.2])
+    soft = settings.softness * span / scale * draw(0.6, 1.2) if settings.softness else 0
     sigma = jnp.sqrt(low_pass**2 + defocus**2 + motion**2 + soft**2)
     read, middle = _blurred(words, sigma), box[:2] + (extent - 1) / 2
 
     def source(x: Array, y: Array) -> list[Array]:
         """From offsets in the frame to offsets in the fish's picture, both from its centre."""
         x, y = materialize([row[0] * x + row[1] * y for row in to_fish[:2]])
-        moves = tps_moves(spline, x, y) if recipe.tps else jnp.zeros(2)
+        moves = tps_moves(spline, x, y) if settings.tps else jnp.zeros(2)
         return materialize([x + moves[0], y + moves[1]])
 
     def look(offsets: list[Array]) -> list[Array]:
         return materialize(read(offsets[0] + middle[0], offsets[1] + middle[1]))
 
-    reach = (0.71 + recipe.tps * recipe.bend) * length * scale  # Of a fish that is turned and bent.
+    reach = (
+        (0.71 + settings.tps * settings.bend) * length * scale
+    )  # Of a fish that is turned and bent.
     grid = ops.pixel_grid(_PROBES, _PROBES).reshape(-1, 2).T / (_PROBES - 1) * 2 - 1
     x, y = materialize(list(jnp.round(grid * reach)))
     rgba = look(offsets := source(x, y))

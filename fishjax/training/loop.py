@@ -14,15 +14,17 @@ from jaxtyping import Array, ArrayLike, PyTree
 
 from fishjax.errors import InputError
 from fishjax.media.images import Rgb, write_image
-from fishjax.models.layers import Training
+from fishjax.models.layers import TrainContext
 from fishjax.models.variables import Variables
 from fishjax.progress import log, progress
 from fishjax.threads import threaded_map
 from fishjax.training import checkpoints, hosts, parallel
-from fishjax.training.curves import curves_from
+from fishjax.training.summaries import open_summaries
 
 Batch = dict[str, Any]
-Source = Callable[[Sequence[int]], Batch]  # Some examples of an endless stream, by their numbers.
+BatchSource = Callable[
+    [Sequence[int]], Batch
+]  # Some examples of an endless stream, by their numbers.
 
 _PICTURES = 4  # How many times a phase draws its batch.
 _AHEAD = 3  # Batches that are made while the devices work.
@@ -38,7 +40,7 @@ class Objective(NamedTuple):
         constants: arrays that each device keeps.
     """
 
-    loss: Callable[[Variables, PyTree, Batch, Training], tuple[Array, tuple[Variables, Batch]]]
+    loss: Callable[[Variables, PyTree, Batch, TrainContext], tuple[Array, tuple[Variables, Batch]]]
     draw: Callable[[Batch], Rgb]
     constants: PyTree = None
 
@@ -65,7 +67,7 @@ class Phase:
     checkpoint_seconds: float = 60
     accumulate: int = 1
     sgd: bool = False
-    paces: tuple[tuple[str, float], ...] = ()
+    lr_multipliers: tuple[tuple[str, float], ...] = ()
 
     def schedule(self) -> optax.Schedule:
         """The learning rate, by the number of changes so far."""
@@ -75,16 +77,23 @@ class Phase:
             return optax.piecewise_constant_schedule(rate, drops)
         return optax.warmup_cosine_decay_schedule(rate / 20, rate, changes // 20, changes)
 
-    def pace(self, path: jax.tree_util.KeyPath) -> float:
+    def lr_multiplier(self, path: jax.tree_util.KeyPath) -> float:
         name = jax.tree_util.keystr(path, simple=True, separator="/")
-        return next((pace for pattern, pace in self.paces if re.match(pattern, name)), 1.0)
+        return next(
+            (
+                lr_multiplier
+                for pattern, lr_multiplier in self.lr_multipliers
+                if re.match(pattern, name)
+            ),
+            1.0,
+        )
 
     def optimiser(self) -> optax.GradientTransformation:
         def is_kernel(params: PyTree) -> PyTree:
             return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
 
         def paced(steps: PyTree, _: PyTree) -> PyTree:
-            return jax.tree.map_with_path(lambda path, x: x * self.pace(path), steps)
+            return jax.tree.map_with_path(lambda path, x: x * self.lr_multiplier(path), steps)
 
         decay = optax.add_decayed_weights(self.weight_decay, is_kernel)
         rule = (decay, optax.trace(0.9)) if self.sgd else (optax.scale_by_adam(), decay)
@@ -99,7 +108,7 @@ class Phase:
         return optax.MultiSteps(whole, self.accumulate).gradient_transformation()
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     step: ArrayLike
     variables: Variables
     optimiser: optax.OptState
@@ -112,18 +121,18 @@ def example_keys(seed: ArrayLike, step: ArrayLike, index: Array) -> Array:
     )
 
 
-def updater(objective: Objective, phase: Phase) -> Callable[..., tuple[State, Batch]]:
+def make_train_step(objective: Objective, phase: Phase) -> Callable[..., tuple[TrainState, Batch]]:
     """One step on all devices: `(state, (seed, constants), batch) -> state, outputs`."""
 
-    def update(state: State, constants: PyTree, batch: Batch) -> tuple[State, Batch]:
+    def update(state: TrainState, constants: PyTree, batch: Batch) -> tuple[TrainState, Batch]:
         seed, constants = constants
-        train = Training(
+        train = TrainContext(
             example_keys(seed, state.step, batch["index"]), batch["weight"], parallel.total
         )
 
         def loss(params: PyTree) -> tuple[Array, tuple[Variables, Batch]]:
             params = jax.tree.map_with_path(
-                lambda path, x: x if phase.pace(path) else jax.lax.stop_gradient(x), params
+                lambda path, x: x if phase.lr_multiplier(path) else jax.lax.stop_gradient(x), params
             )
             return objective.loss(state.variables | {"params": params}, constants, batch, train)
 
@@ -131,12 +140,12 @@ def updater(objective: Objective, phase: Phase) -> Callable[..., tuple[State, Ba
         (value, (statistics, outputs)), grads = jax.value_and_grad(loss, has_aux=True)(params)
         steps, optimiser = phase.optimiser().update(parallel.mean(grads), state.optimiser, params)
         variables = {**statistics, "params": optax.apply_updates(params, steps)}
-        return State(state.step + 1, variables, optimiser), outputs | {"loss": value[None]}
+        return TrainState(state.step + 1, variables, optimiser), outputs | {"loss": value[None]}
 
     return parallel.on_devices(update)
 
 
-def prefetched(source: Source, steps: range, size: int) -> Iterator[Batch]:
+def prefetched(source: BatchSource, steps: range, size: int) -> Iterator[Batch]:
     """The batches of `steps`, made ahead on other threads and dealt out to the devices."""
 
     def batch(step: int) -> Batch:
@@ -145,7 +154,7 @@ def prefetched(source: Source, steps: range, size: int) -> Iterator[Batch]:
     return threaded_map(batch, steps, _AHEAD)
 
 
-class _Idleness:
+class _DataWaitTimer:
     """The share of the time after the first step for which the devices had no batch."""
 
     def __init__(self) -> None:
@@ -166,25 +175,25 @@ class _Idleness:
 
 def train(
     objective: Objective,
-    make_source: Callable[[], Source],
+    make_source: Callable[[], BatchSource],
     variables: Variables,
     phase: Phase,
     workdir: Path,
 ) -> Variables:
     """Trains `variables`, or resumes. `make_source` is not called if the phase is already done."""
     folder = workdir / "checkpoints" / phase.name
-    fresh = State(np.int32(0), variables, jax.jit(phase.optimiser().init)(variables["params"]))
+    fresh = TrainState(np.int32(0), variables, jax.jit(phase.optimiser().init)(variables["params"]))
     state = hosts.from_first(checkpoints.restore(folder, fresh)[1] if hosts.is_first() else fresh)
     done = int(state.step)
     if done == phase.steps:
         return state.variables
 
     batches = prefetched(make_source(), range(done, phase.steps), phase.batch_size)
-    update, state = updater(objective, phase), parallel.replicate(state)
+    update, state = make_train_step(objective, phase), parallel.replicate(state)
     constants = parallel.replicate((np.uint32(phase.seed), objective.constants))
     bar, saved_at = progress(batches, phase.name, phase.steps, done), time.monotonic()
-    with curves_from(workdir / "tensorboard" / phase.name, done + 1) as curves:
-        idle = _Idleness()
+    with open_summaries(workdir / "tensorboard" / phase.name, done + 1) as summaries:
+        idle = _DataWaitTimer()
         for step, batch in enumerate(bar, done + 1):
             idle.got_batch(state.step)
             state, outputs = update(state, constants, batch)
@@ -193,12 +202,12 @@ def train(
                 loss = float(np.asarray(outputs["loss"]).flat[0])
                 _stop_unless_finite(loss, phase, step)
                 bar.set_postfix(loss=f"{loss:.4f}", refresh=False)
-                curves.scalar("loss", loss, step)
+                summaries.scalar("loss", loss, step)
                 rate = phase.schedule()((step - 1) // phase.accumulate)
-                curves.scalar("learning_rate", float(rate), step)
+                summaries.scalar("learning_rate", float(rate), step)
             if last or step % max(phase.steps // _PICTURES, 50) == 0:
                 picture = objective.draw(parallel.collect(outputs, phase.batch_size))
-                curves.picture("batch", picture, step)
+                summaries.picture("batch", picture, step)
                 write_image(workdir / "batches" / f"{phase.name}_{step:06}.jpg", picture)
             if last or time.monotonic() - saved_at >= phase.checkpoint_seconds:
                 _stop_unless_finite(state, phase, step)
@@ -206,7 +215,7 @@ def train(
                     checkpoints.save(folder, step, state)
                 saved_at = time.monotonic()
             idle.wants_batch()
-        curves.scalar("waiting_for_data", idle.share, phase.steps)
+        summaries.scalar("waiting_for_data", idle.share, phase.steps)
     log.info("%s waited for data for %.1f%% of its time.", phase.name, 100 * idle.share)
     return jax.device_get(state.variables)
 

@@ -15,7 +15,7 @@ from fishjax.media.files import write_file
 from fishjax.media.plates import dilate
 from fishjax.progress import progress
 from fishjax.training import hosts
-from fishjax.training.batches.scenes import Confidence, Scene
+from fishjax.training.batches.segmenter import Confidence, TrainingFrame
 
 _FAINT = 0.1  # The probability over which pixels make a blob.
 _MOVING = 0.1  # The share of a blob that must move.
@@ -67,7 +67,9 @@ def _confidence(model: SegmenterPredictor, frame: Frame) -> Confidence:
     return _trimmed(confidence) if moved is None else _with_motion(confidence, *moved)
 
 
-def pseudo_label(model: SegmenterPredictor, frames: Sequence[Frame], folder: Path) -> list[Scene]:
+def pseudo_label(
+    model: SegmenterPredictor, frames: Sequence[Frame], folder: Path
+) -> list[TrainingFrame]:
     """Writes each frame's confidence as a grey PNG, unless it is there already, on every host."""
     if not frames:
         return []
@@ -86,15 +88,18 @@ def pseudo_label(model: SegmenterPredictor, frames: Sequence[Frame], folder: Pat
     made = progress(hosts.map_over_hosts(label, left), f"{folder.name} pseudo-labels", len(left))
     for (content,), index in zip(made, left, strict=True):
         write_file(paths[index], content.tobytes())
-    return [Scene(f, functools.partial(_read, path)) for f, path in zip(frames, paths, strict=True)]
+    return [
+        TrainingFrame(f, functools.partial(_read, path))
+        for f, path in zip(frames, paths, strict=True)
+    ]
 
 
-def fish_of(scene: Scene) -> images.Mask:
+def fish_of(scene: TrainingFrame) -> images.Mask:
     assert scene.confidence
     return scene.confidence() > 127
 
 
-def agreement(old: Sequence[Scene], new: Sequence[Scene]) -> float:
+def agreement(old: Sequence[TrainingFrame], new: Sequence[TrainingFrame]) -> float:
     """The pooled IoU of two rounds of pseudo-labels: a label-free sign that they have settled."""
     both = either = 0
     for before, after in zip(map(fish_of, old), map(fish_of, new), strict=True):
@@ -103,7 +108,7 @@ def agreement(old: Sequence[Scene], new: Sequence[Scene]) -> float:
     return both / either if either else 1.0
 
 
-def as_habitat(scene: Scene) -> Scene:
+def as_habitat(scene: TrainingFrame) -> TrainingFrame:
     """A stand-in for an empty habitat. Its sure fish are held at a confidence of just under 0.5.
 
     A model that has never seen the site takes much of it for fish, but seldom with any sureness.
@@ -117,4 +122,4 @@ def as_habitat(scene: Scene) -> Scene:
         means = np.bincount(ids.ravel(), confidence.ravel()) / np.bincount(ids.ravel()).clip(1)
         return dilate((means > _LIKELY)[ids] | (confidence > _CERTAIN)) * np.uint8(127)
 
-    return Scene(scene.frame, doubtful)
+    return TrainingFrame(scene.frame, doubtful)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from fishjax.metrics.detection import rank, scores
+from fishjax.metrics.detection import match_detections, scores
 from fishjax.structures import UNKNOWN, Annotations, Instances
 
 BOXES = np.float32([[0, 0, 10, 10], [20, 0, 10, 10], [40, 0, 10, 10]])
@@ -22,7 +22,9 @@ def found(rows, labels=None):
 
 
 def test_perfect_and_absent_detections():
-    perfect, none = (scores(rank([found(rows)], [truth([0, 0])], 0)) for rows in ([0, 1], []))
+    perfect, none = (
+        scores(match_detections([found(rows)], [truth([0, 0])], 0)) for rows in ([0, 1], [])
+    )
     assert perfect == pytest.approx(
         {"ap50": 100, "mr": 0, "coco_ap": 100, "coco_ap50": 100}, abs=1e-6
     )
@@ -32,15 +34,17 @@ def test_perfect_and_absent_detections():
 def test_a_box_is_found_once_and_the_miss_rate_is_a_geometric_mean():
     # A hit, a duplicate, a hit. The one false positive in 10 pictures is 0.1 for each.
     empty = [found([])] * 9, [Annotations(BOXES[:0], np.zeros(0, int), np.zeros(0, bool))] * 9
-    result = scores(rank([found([0, 0, 1]), *empty[0]], [truth([0, 0, 0]), *empty[1]], 0))
+    result = scores(
+        match_detections([found([0, 0, 1]), *empty[0]], [truth([0, 0, 0]), *empty[1]], 0)
+    )
     assert result["ap50"] == pytest.approx(100 * (1 + 2 / 3) / 3)
     assert result["mr"] == pytest.approx(100 * (2 / 3) ** (4 / 9) * (1 / 3) ** (5 / 9))
 
 
 def test_an_unknown_species_is_ignored_by_species_but_is_a_fish():
     truths = [truth([UNKNOWN, 0])]
-    assert scores(rank([found([0, 1])], truths, 0))["ap50"] == 100
-    assert scores(rank([found([1], [5])], truths, None))["ap50"] == 50
+    assert scores(match_detections([found([0, 1])], truths, 0))["ap50"] == 100
+    assert scores(match_detections([found([1], [5])], truths, None))["ap50"] == 50
 
 
 def as_coco(pictures, annotations):
@@ -80,6 +84,6 @@ def test_coco_ap_matches_pycocotools(seed):
     ]
     theirs = COCOeval(as_coco(4, true), as_coco(4, guesses), "bbox")
     theirs.evaluate(), theirs.accumulate(), theirs.summarize()
-    ours = [scores(rank(detections, truths, label)) for label in (0, 1)]
+    ours = [scores(match_detections(detections, truths, label)) for label in (0, 1)]
     means = [np.mean([row[key] for row in ours]) / 100 for key in ("coco_ap", "coco_ap50")]
     np.testing.assert_allclose(means, theirs.stats[:2], atol=1e-9)

@@ -14,15 +14,15 @@ from fishjax.data.frames import Frame
 from fishjax.media.images import encode_image
 from fishjax.models import parts
 from fishjax.models.detector import anchors
-from fishjax.models.layers import Training
+from fishjax.models.layers import TrainContext
 from fishjax.structures import UNKNOWN, Annotations
-from fishjax.training.batches.box_views import ABSENT, BoxScenes, BoxViews
+from fishjax.training.batches.detector import PADDING, DetectorAugmentation, DetectorBatches
 from fishjax.training.loop import Phase
 from fishjax.training.objectives import clustering
 from fishjax.training.objectives import detection_loss as losses
 
 seeds = st.integers(0, 2**32 - 1)
-ONE_DEVICE = Training(None, np.ones(1, np.float32), lambda x: x)
+ONE_DEVICE = TrainContext(None, np.ones(1, np.float32), lambda x: x)
 nms, layout = jax.jit(ops.nms), jax.jit(losses.layout_weights)
 
 
@@ -77,11 +77,11 @@ def test_padding_changes_nothing_and_an_empty_picture_has_a_finite_loss():
     alone, matched = proposal_loss(boxes[:1], np.int32([0]))
     assert matched.fish.any()
     np.testing.assert_allclose(
-        proposal_loss(boxes, np.int32([0, ABSENT, ABSENT]))[0], alone, rtol=1e-6
+        proposal_loss(boxes, np.int32([0, PADDING, PADDING]))[0], alone, rtol=1e-6
     )
-    assert np.isfinite(proposal_loss(0 * boxes, np.int32([ABSENT] * 3))[0])
+    assert np.isfinite(proposal_loss(0 * boxes, np.int32([PADDING] * 3))[0])
     ignored = proposal_loss(boxes[:1], np.int32([UNKNOWN]))[1]
-    assert not ignored.fish.any() and not (ignored.water & matched.fish).any()
+    assert not ignored.fish.any() and not (ignored.background & matched.fish).any()
 
 
 def test_a_view_keeps_its_boxes_on_its_fish_and_its_plate_in_register():
@@ -91,9 +91,9 @@ def test_a_view_keeps_its_boxes_on_its_fish_and_its_plate_in_register():
     truth = Annotations(np.float32([[36, 38, 49, 25]]), np.zeros(1, int), np.zeros(1, bool))
     files = [lambda x=x: encode_image(x, ".png") for x in (image, plate)]
     frame = Frame("a", files[0], truth=truth, size=(120, 200), read_plate=files[1])
-    batch = BoxScenes([frame], BoxViews((60, 100), (64, 96), (0.7, 1.4), 90, 0.5, 0.5), 0).batch(
-        range(30)
-    )
+    batch = DetectorBatches(
+        [frame], DetectorAugmentation((60, 100), (64, 96), (0.7, 1.4), 90, 0.5, 0.5), 0
+    ).batch(range(30))
     whole = (batch["boxes"][:, 0, :2] > 0).all(1) & (
         batch["boxes"][:, 0].reshape(-1, 2, 2).sum(1) < (96, 64)
     ).all(1)
@@ -113,7 +113,7 @@ def planted_parts():
     inside = np.abs((np.arange(14) + 0.5) / 14 - centres[..., None]) < sides[..., None, None] / 2
     cells = np.einsum("nky,nkx,kc->nyxc", inside[:, :, 1], inside[:, :, 0], vectors)
     return (
-        jax.vmap(parts.directions)(np.float32(cells + rng.normal(0, 0.1, cells.shape))),
+        jax.vmap(parts.normalise_cells)(np.float32(cells + rng.normal(0, 0.1, cells.shape))),
         centres,
         sides,
     )
@@ -133,7 +133,7 @@ def test_mean_shift_finds_planted_parts():
 def test_refitting_never_raises_the_cost():
     seen, prototypes = (
         planted_parts()[0],
-        parts.unit(np.float32(np.random.default_rng(1).normal(size=(4, 32)))),
+        parts.l2_normalise(np.float32(np.random.default_rng(1).normal(size=(4, 32)))),
     )
     windows = jax.vmap(lambda x: parts.locate(x, prototypes))(seen)
     mean, cost = (
@@ -148,8 +148,8 @@ def test_refitting_never_raises_the_cost():
 
 
 def test_each_stage_merges_a_twentieth_splits_none_and_keeps_blobs_pure():
-    blob, plan = np.arange(100) % 5, clustering.Plan(100, 10, 20)
-    members = parts.unit(
+    blob, plan = np.arange(100) % 5, clustering.MergeSchedule(100, 10, 20)
+    members = parts.l2_normalise(
         np.float32(np.eye(16)[blob] + np.random.default_rng(0).normal(0, 0.05, (100, 16)))
     )
     owner, merge = np.arange(100, dtype=np.int32), jax.jit(clustering.merge, static_argnums=2)
@@ -172,7 +172,9 @@ def test_equal_logits_cost_the_log_of_the_living_clusters():
 
 
 def test_the_papers_schedule_and_gradient_accumulation():
-    phase = Phase("x", 4 * 140_000, 4, 1e-3, 0, 0, accumulate=4, sgd=True, paces=(("fixed", 0),))
+    phase = Phase(
+        "x", 4 * 140_000, 4, 1e-3, 0, 0, accumulate=4, sgd=True, lr_multipliers=(("fixed", 0),)
+    )
     rates = [phase.schedule()(step) for step in (0, 79_999, 80_000, 109_999, 110_000)]
     np.testing.assert_allclose(rates, [1e-3, 1e-3, 1e-4, 1e-4, 1e-5], rtol=1e-5)
     params, optimiser = {"free": jnp.zeros(()), "fixed": jnp.zeros(())}, phase.optimiser()

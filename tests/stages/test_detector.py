@@ -19,9 +19,9 @@ from fishjax.media.images import write_image
 from fishjax.media.video import VideoHeader, write_video
 from fishjax.models.detector import Detector
 from fishjax.models.encoders import ENCODERS
-from fishjax.models.feature_learners import Autoencoder
+from fishjax.models.self_supervised import Autoencoder
 from fishjax.models.variables import variable_shapes
-from fishjax.training.batches.crops import square_crops
+from fishjax.training.batches.labelled_fish import square_crops
 from tests.helpers import ROOT, arguments, losses, picture, run, start, table
 from tests.test_colabs import execute
 

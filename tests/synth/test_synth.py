@@ -9,13 +9,13 @@ from scipy import ndimage
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.habitats import procedural_habitat
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.settings import PasteSettings
 
 COUNT, SIZE = 96, (64, 96)
 KEYS = jax.random.split(jax.random.key(0), COUNT)
 WATER = np.broadcast_to(np.uint8([10, 120, 140]), (COUNT, *SIZE, 3))
 NO_FISH = np.zeros((COUNT, *SIZE), np.float32)
-PLAIN = Recipe(counts=(0, 1), size=(0.33, 0.33), tps=False, match="none")
+PLAIN = PasteSettings(counts=(0, 1), size=(0.33, 0.33), tps=False, match="none")
 
 # A red bar, 56 by 14. The colour hidden under alpha 0 is white, and must never show.
 BAR = np.full((1, 64, 64, 4), (255, 255, 255, 0), np.uint8)
@@ -56,7 +56,7 @@ def test_habitats_differ_and_have_a_floor():
 
 
 def test_image_mask_ids_and_boxes_agree():
-    made = paste(Recipe(counts=(0.25, 0.25, 0, 0.5), match="none"))
+    made = paste(PasteSettings(counts=(0.25, 0.25, 0, 0.5), match="none"))
     np.testing.assert_array_equal(made.mask, made.instances > 0)
     assert (
         made.image[~ndimage.binary_dilation(made.mask, np.ones((1, 9, 9)))] == WATER[0, 0, 0]

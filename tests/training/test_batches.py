@@ -2,16 +2,16 @@ import numpy as np
 
 from fishjax.data.frames import Frame, MaskedFrame
 from fishjax.media.images import encode_image
-from fishjax.training.batches.patches import Patches
-from fishjax.training.batches.scenes import labelled_scene
+from fishjax.training.batches.segmenter import labelled_frame
+from fishjax.training.batches.student import StudentBatches
 
 
 def test_a_patch_keeps_its_frame_plate_and_label_together():
     mask = np.zeros((180, 240), bool)
     mask[60:120, 40:130] = True
     png = encode_image(mask, ".png")
-    patches = Patches(
-        [labelled_scene(MaskedFrame(Frame("a", lambda: png), lambda: png))],
+    patches = StudentBatches(
+        [labelled_frame(MaskedFrame(Frame("a", lambda: png), lambda: png))],
         lambda _, x: [x],
         (64, 96),
         (64, 64),

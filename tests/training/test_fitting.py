@@ -5,7 +5,7 @@ import pytest
 from fishjax.data.frames import Frame
 from fishjax.media.images import encode_image
 from fishjax.training import fitting
-from fishjax.training.batches.scenes import Scene
+from fishjax.training.batches.segmenter import TrainingFrame
 from fishjax.training.pseudo_labels import as_habitat
 from tests.helpers import picture
 
@@ -32,5 +32,5 @@ def test_synthetic_fish_follow_the_footage():
 def test_a_habitat_hides_only_its_sure_fish():
     confidence = np.zeros((80, 120), np.uint8)
     confidence[10:30, 10:40], confidence[50:70, 70:110] = 235, 170
-    hidden = as_habitat(Scene(None, lambda: confidence)).confidence()
+    hidden = as_habitat(TrainingFrame(None, lambda: confidence)).confidence()
     assert (hidden[10:30, 10:40] == 127).all() and not hidden[40:].any()

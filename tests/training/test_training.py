@@ -10,9 +10,14 @@ import pytest
 import fishjax
 from fishjax.data.frames import Frame, MaskedFrame
 from fishjax.media.images import encode_image
-from fishjax.models.layers import Training
+from fishjax.models.layers import TrainContext
 from fishjax.training import checkpoints
-from fishjax.training.batches.scenes import Views, labelled_scene, scene_batch, shuffled
+from fishjax.training.batches.segmenter import (
+    CropSettings,
+    labelled_frame,
+    segmenter_batch,
+    shuffled,
+)
 from fishjax.training.objectives.segmentation import IGNORED, segmentation_loss
 from tests.helpers import losses, run, start, weights
 
@@ -25,7 +30,7 @@ def iou(workdir, key="iou"):
 
 
 def loss_of(logits, labels, weights=(1, 1)):
-    return segmentation_loss(logits, labels, Training(None, np.float32(weights), lambda x: x))
+    return segmentation_loss(logits, labels, TrainContext(None, np.float32(weights), lambda x: x))
 
 
 @pytest.mark.parametrize("label", [0, IGNORED])
@@ -61,7 +66,7 @@ def test_a_view_keeps_its_image_and_mask_together(shape):
     mask[20:50, 10:40] = True
     png = encode_image(mask, ".png")
     frame = MaskedFrame(Frame("a", lambda: png), lambda: png)
-    batch = scene_batch([labelled_scene(frame)], Views((28, 42), 3), 0, range(20))
+    batch = segmenter_batch([labelled_frame(frame)], CropSettings((28, 42), 3), 0, range(20))
     np.testing.assert_array_equal(batch["frame"][..., 0], batch["confidence"])
     assert batch["confidence"].any((1, 2)).all()
 

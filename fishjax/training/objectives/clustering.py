@@ -15,9 +15,9 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from fishjax.media.images import Rgb
-from fishjax.models.feature_learners import Embedder
-from fishjax.models.layers import Training
-from fishjax.models.parts import unit
+from fishjax.models.layers import TrainContext
+from fishjax.models.parts import l2_normalise
+from fishjax.models.self_supervised import Embedder
 from fishjax.models.variables import Variables
 from fishjax.training.loop import Batch, Objective
 from fishjax.viz.drawing import contact_sheet
@@ -29,7 +29,7 @@ _TEMPERATURE, _ATTRACTION, _DIVERSITY = 0.1, 0.1, 0.003
 Clusters = dict[str, Array]
 
 
-def first_clusters(embeddings: Float[np.ndarray, "n c"]) -> Clusters:
+def initial_clusters(embeddings: Float[np.ndarray, "n c"]) -> Clusters:
     members = jnp.asarray(embeddings)
     return {"members": members, "table": members, "owner": jnp.arange(len(members))}
 
@@ -56,7 +56,7 @@ def merge(members: Float[Array, "n c"], owner: Int[Array, " n"], count: int) -> 
     owner = jax.lax.fori_loop(0, count, join, (gaps, owner))[1]
     return {
         "members": members,
-        "table": unit(jax.ops.segment_sum(members, owner, n)),
+        "table": l2_normalise(jax.ops.segment_sum(members, owner, n)),
         "owner": owner,
     }
 
@@ -70,7 +70,7 @@ def cluster_loss(v: Float[Array, "b c"], own: Int[Array, " b"], clusters: Cluste
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class MergeSchedule:
     """A stage of `epochs`, then ones a tenth as long, until a tenth of the clusters is left."""
 
     crops: int
@@ -95,12 +95,17 @@ class Plan:
 
 
 def _loss(
-    network: Embedder, plan: Plan, variables: Variables, _: None, batch: Batch, train: Training
+    network: Embedder,
+    schedule: MergeSchedule,
+    variables: Variables,
+    _: None,
+    batch: Batch,
+    train: TrainContext,
 ) -> tuple[Array, tuple[Variables, Batch]]:
     before = variables["clusters"]
     clusters = jax.lax.cond(
         batch["merge"][0],
-        lambda: merge(before["members"], before["owner"], plan.merged),
+        lambda: merge(before["members"], before["owner"], schedule.merged),
         lambda: before,
     )
     v = jnp.asarray(network.apply({"params": variables["params"]}, batch["image"]))
@@ -108,12 +113,14 @@ def _loss(
 
     def summed(rows: Array) -> Array:
         seen = jax.lax.stop_gradient(v) * train.weights[:, None]
-        return train.total(jax.ops.segment_sum(seen, rows, plan.crops))
+        return train.psum(jax.ops.segment_sum(seen, rows, schedule.crops))
 
     latest = summed(batch["number"])
     after = clusters | {
-        "members": jnp.where(latest.any(1, keepdims=True), unit(latest), clusters["members"]),
-        "table": unit(clusters["table"] + summed(own)),
+        "members": jnp.where(
+            latest.any(1, keepdims=True), l2_normalise(latest), clusters["members"]
+        ),
+        "table": l2_normalise(clusters["table"] + summed(own)),
     }
     outputs = {"image": batch["image"], "cluster": own}
     return train.mean(cluster_loss(v, own, clusters)), ({"clusters": after}, outputs)
@@ -124,6 +131,6 @@ def _draw(outputs: Batch) -> Rgb:
     return contact_sheet(list(outputs["image"][np.argsort(outputs["cluster"])]))
 
 
-def objective(network: Embedder, plan: Plan) -> Objective:
+def objective(network: Embedder, schedule: MergeSchedule) -> Objective:
     """Its variables include `clusters`, and its batches say at which steps to `merge`."""
-    return Objective(functools.partial(_loss, network, plan), _draw)
+    return Objective(functools.partial(_loss, network, schedule), _draw)

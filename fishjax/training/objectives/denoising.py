@@ -9,8 +9,8 @@ from jaxtyping import Array
 
 from fishjax import ops
 from fishjax.media.images import Rgb
-from fishjax.models.feature_learners import Autoencoder
-from fishjax.models.layers import Training
+from fishjax.models.layers import TrainContext
+from fishjax.models.self_supervised import Autoencoder
 from fishjax.models.variables import Variables
 from fishjax.training.loop import Batch, Objective
 from fishjax.viz.drawing import MAX_TILES, contact_sheet
@@ -19,7 +19,7 @@ _ZEROED, _SPARSITY = 0.3, 1e-6
 
 
 def _loss(
-    network: Autoencoder, variables: Variables, _: None, batch: Batch, train: Training
+    network: Autoencoder, variables: Variables, _: None, batch: Batch, train: TrainContext
 ) -> tuple[Array, tuple[Variables, Batch]]:
     clean = ops.to_float(batch["image"])
     noisy = clean * jax.vmap(lambda k: jax.random.bernoulli(k, 1 - _ZEROED, clean.shape[1:]))(

@@ -11,13 +11,13 @@ from fishjax import ops
 from fishjax.media.images import Rgb
 from fishjax.models import parts
 from fishjax.models.detector import Detector, anchors, best_proposals
-from fishjax.models.layers import Training
+from fishjax.models.layers import TrainContext
 from fishjax.models.variables import Variables
 from fishjax.structures import UNKNOWN
 from fishjax.synth.compositor import composite
-from fishjax.synth.draws import dealer, log_uniform, sometimes
-from fishjax.synth.recipe import Recipe
-from fishjax.training.batches.box_views import ABSENT
+from fishjax.synth.procedural import log_uniform, sometimes, uniform_sampler
+from fishjax.synth.settings import PasteSettings
+from fishjax.training.batches.detector import PADDING
 from fishjax.training.loop import Batch, Objective
 from fishjax.training.objectives import detection_loss as losses
 from fishjax.viz.drawing import MAX_TILES, contact_sheet, draw_boxes
@@ -36,7 +36,7 @@ class DetectionTraining:
         regions: how many the second stage learns from in each view.
     """
 
-    recipe: Recipe | None
+    paste: PasteSettings | None
     relight: float
     layout_side: int
     regions: int
@@ -44,7 +44,7 @@ class DetectionTraining:
 
 def _relit(key: PRNGKeyArray, image: Float[Array, "h w 3"], strength: float) -> Array:
     """The same scene through other water and another camera."""
-    draw = dealer(key, 16)
+    draw = uniform_sampler(key, 16)
     tint = jnp.stack([log_uniform(draw, 0.8, 1.25) for _ in "rgb"]) * log_uniform(draw, 0.7, 1.35)
     grey = sum(jnp.split(image, 3, -1)) / 3
     x = (grey + log_uniform(draw, 0.6, 1.6) ** strength * (image - grey)) * tint**strength
@@ -53,17 +53,17 @@ def _relit(key: PRNGKeyArray, image: Float[Array, "h w 3"], strength: float) -> 
 
 
 def _example(
-    drill: DetectionTraining, bank: PyTree, key: PRNGKeyArray, view: Batch
+    settings: DetectionTraining, bank: PyTree, key: PRNGKeyArray, view: Batch
 ) -> tuple[Array, Array, losses.Targets]:
     """One view's image, motion and targets."""
     paste_key, light_key = jax.random.split(key)
     frame, boxes, labels = view["frame"], view["boxes"], view["labels"]
     exact = labels >= 0
-    if drill.recipe:
+    if settings.paste:
         fish, species = bank
-        made = composite(paste_key, frame, jnp.zeros(frame.shape[:2]), fish, drill.recipe)
+        made = composite(paste_key, frame, jnp.zeros(frame.shape[:2]), fish, settings.paste)
         frame, pasted = made.image, made.boxes.astype(jnp.float32)
-        named = jnp.where(pasted[:, 2:].min(1) > 0, species[made.sources], ABSENT)
+        named = jnp.where(pasted[:, 2:].min(1) > 0, species[made.sources], PADDING)
         boxes, labels = jnp.concatenate([boxes, pasted]), jnp.concatenate([labels, named])
         exact = jnp.pad(exact, (0, len(pasted)))
         above = jnp.arange(len(boxes))[:, None] < jnp.arange(len(boxes) - len(pasted), len(boxes))
@@ -71,32 +71,32 @@ def _example(
         labels = jnp.where(hidden & (labels >= 0), UNKNOWN, labels)
     image = ops.to_float(frame)
     motion = (image - ops.to_float(view["plate"])) * view["plated"]
-    if drill.relight:
-        image = _relit(light_key, image, drill.relight)
+    if settings.relight:
+        image = _relit(light_key, image, settings.relight)
     weights = jnp.ones(len(boxes))
-    if drill.layout_side:
-        weights = losses.layout_weights(boxes, labels >= 0, drill.layout_side)
+    if settings.layout_side:
+        weights = losses.layout_weights(boxes, labels >= 0, settings.layout_side)
     return image, motion, losses.Targets(boxes, labels, exact, weights)
 
 
-def _follow(prototypes: Array, appearance: Array, fish: Array, train: Training) -> Array:
+def _follow(prototypes: Array, appearance: Array, fish: Array, train: TrainContext) -> Array:
     """Keeps the part prototypes up with an encoder that is still learning."""
     weights = fish * train.weights[:, None]
-    count = train.total(weights.sum())
-    mean = train.total(jnp.einsum("br,brkc->kc", weights, appearance)) / jnp.maximum(count, 1)
+    count = train.psum(weights.sum())
+    mean = train.psum(jnp.einsum("br,brkc->kc", weights, appearance)) / jnp.maximum(count, 1)
     rate = _PROTOTYPE_RATE * (count > 0)
-    return parts.unit(prototypes + rate * (parts.refit(prototypes, mean) - prototypes))
+    return parts.l2_normalise(prototypes + rate * (parts.refit(prototypes, mean) - prototypes))
 
 
 def _loss(
     network: Detector,
-    drill: DetectionTraining,
+    settings: DetectionTraining,
     variables: Variables,
     bank: PyTree,
     batch: Batch,
-    train: Training,
+    train: TrainContext,
 ) -> tuple[Array, tuple[Variables, Batch]]:
-    images, motion, targets = jax.vmap(functools.partial(_example, drill, bank))(
+    images, motion, targets = jax.vmap(functools.partial(_example, settings, bank))(
         train.fold(0).keys, batch
     )
     bound, size = network.bind(variables), images.shape[1:3]
@@ -106,22 +106,22 @@ def _loss(
 
     def choose(
         key: Array, logits: Array, offsets: Array, targets: losses.Targets
-    ) -> losses.Matched:
-        proposals = best_proposals(logits, offsets, size, 2 * drill.regions)
-        return losses.sample_regions(key, *proposals, targets, drill.regions)
+    ) -> losses.MatchedBoxes:
+        proposals = best_proposals(logits, offsets, size, 2 * settings.regions)
+        return losses.sample_regions(key, *proposals, targets, settings.regions)
 
     regions = jax.vmap(choose)(
         train.fold(2).keys, *jax.lax.stop_gradient((logits, offsets)), targets
     )
-    verdicts = bound.judge(maps, regions.boxes, train.fold(3))
+    predictions = bound.classify(maps, regions.boxes, train.fold(3))
     loss = losses.proposal_loss(logits, offsets, anchored, train)
-    loss += losses.region_loss(verdicts, regions, train)
+    loss += losses.region_loss(predictions, regions, train)
 
     statistics = {}
-    if verdicts.appearance is not None:
+    if predictions.appearance is not None:
         before = variables["parts"]["prototypes"]
         statistics["parts"] = {
-            "prototypes": _follow(before, verdicts.appearance, regions.fish, train)
+            "prototypes": _follow(before, predictions.appearance, regions.fish, train)
         }
     outputs = {
         "image": ops.to_dtype(images, jnp.uint8),
@@ -138,6 +138,6 @@ def _draw(outputs: Batch) -> Rgb:
     )
 
 
-def objective(network: Detector, drill: DetectionTraining, bank: PyTree) -> Objective:
+def objective(network: Detector, settings: DetectionTraining, bank: PyTree) -> Objective:
     """`bank` is the fish to paste with their labels, or None."""
-    return Objective(functools.partial(_loss, network, drill), _draw, bank)
+    return Objective(functools.partial(_loss, network, settings), _draw, bank)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from fishjax import ops
 from fishjax.models.detector import OFFSET_UNITS, RegionOutputs
-from fishjax.models.layers import Training
+from fishjax.models.layers import TrainContext
 from fishjax.structures import UNKNOWN
 
 _SMOOTHING = 0.1  # Among the species: a few individuals of each are soon learned by heart.
@@ -26,12 +26,12 @@ class Targets(NamedTuple):
     weights: Float[Array, "*b n"]  # K.
 
 
-class Matched(NamedTuple):
+class MatchedBoxes(NamedTuple):
     """What some anchors or regions should say. One that is neither fish nor water is left out."""
 
     boxes: Float[Array, "*b r 4"]
     fish: Bool[Array, "*b r"]
-    water: Bool[Array, "*b r"]
+    background: Bool[Array, "*b r"]
     target: Targets  # The nearest true box of each.
 
 
@@ -46,7 +46,7 @@ def layout_weights(boxes: Float[Array, "n 4"], real: Bool[Array, " n"], side: fl
     return jnp.minimum(1 + jnp.sum(nearness * (real & ~jnp.eye(len(boxes), dtype=bool)), 1), 3)
 
 
-def _match(boxes: Array, targets: Targets, low: float, high: float, rescue: bool) -> Matched:
+def _match(boxes: Array, targets: Targets, low: float, high: float, rescue: bool) -> MatchedBoxes:
     claims = ops.box_iou(targets.boxes, boxes)
     if rescue:  # Each true box keeps its best anchors, however poor.
         claims += (claims > 0) & (claims >= 0.999 * claims.max(1, keepdims=True))
@@ -54,17 +54,19 @@ def _match(boxes: Array, targets: Targets, low: float, high: float, rescue: bool
     excused = near & (targets.labels == UNKNOWN)[:, None]
     claims *= targets.labels[:, None] >= 0
     best, nearest = claims.max(0), claims.argmax(0)
-    water = (best < low) & ~excused.any(0)
-    return Matched(boxes, best >= high, water, jax.tree.map(lambda x: x[nearest], targets))
+    background = (best < low) & ~excused.any(0)
+    return MatchedBoxes(
+        boxes, best >= high, background, jax.tree.map(lambda x: x[nearest], targets)
+    )
 
 
-def match_anchors(anchors: Float[Array, "a 4"], targets: Targets) -> Matched:
+def match_anchors(anchors: Float[Array, "a 4"], targets: Targets) -> MatchedBoxes:
     return _match(anchors, targets, 0.3, 0.7, rescue=True)
 
 
 def sample_regions(
     key: PRNGKeyArray, proposals: Float[Array, "p 4"], real: Array, targets: Targets, count: int
-) -> Matched:
+) -> MatchedBoxes:
     """`count` of the proposals and of some shaken true boxes, with up to a third on fish."""
     shake, order = jax.random.split(key)
     true = jnp.tile(targets.boxes, (3, 1))
@@ -73,19 +75,21 @@ def sample_regions(
     matched = _match(jnp.concatenate([proposals, shaken]), targets, 0.5, 0.5, rescue=False)
     fish, luck = matched.fish & real, jax.random.uniform(order, real.shape)
     fish &= jnp.sum(fish & (luck > luck[:, None]), 1) < count // 3
-    matched = matched._replace(fish=fish, water=matched.water & real)
-    chosen = jax.lax.top_k(2 * fish + matched.water + luck, min(count, len(luck)))[1]
+    matched = matched._replace(fish=fish, background=matched.background & real)
+    chosen = jax.lax.top_k(2 * fish + matched.background + luck, min(count, len(luck)))[1]
     return jax.tree.map(lambda x: x[chosen], matched)
 
 
-def _mean(values: Array, over: Array, train: Training) -> Float[Array, ""]:
+def _mean(values: Array, over: Array, train: TrainContext) -> Float[Array, ""]:
     """Over the whole batch, on all devices, and 0 if there is nothing to average."""
     over = over * train.weights[:, None]
-    total, count = train.total(jnp.stack([jnp.sum(values * over), over.sum()]))
+    total, count = train.psum(jnp.stack([jnp.sum(values * over), over.sum()]))
     return total / jnp.maximum(count, 1)
 
 
-def _box_loss(offsets: Array, matched: Matched, units: np.ndarray, train: Training) -> Array:
+def _box_loss(
+    offsets: Array, matched: MatchedBoxes, units: np.ndarray, train: TrainContext
+) -> Array:
     """Equations 23 and 24."""
     wanted = ops.encode_boxes(matched.target.boxes, matched.boxes) / units
     errors = optax.huber_loss(offsets, wanted).sum(-1)
@@ -93,22 +97,22 @@ def _box_loss(offsets: Array, matched: Matched, units: np.ndarray, train: Traini
 
 
 def proposal_loss(
-    logits: Float[Array, "b a"], offsets: Array, matched: Matched, train: Training
+    logits: Float[Array, "b a"], offsets: Array, matched: MatchedBoxes, train: TrainContext
 ) -> Array:
     """Equation 22. It takes the mean over all anchors, of which a sample is only an estimate."""
     found = _mean(matched.target.weights * jax.nn.softplus(-logits), matched.fish, train)
-    passed = _mean(jax.nn.softplus(logits), matched.water, train)
+    passed = _mean(jax.nn.softplus(logits), matched.background, train)
     return found + passed + _box_loss(offsets, matched, np.ones(4, np.float32), train)
 
 
-def region_loss(verdicts: RegionOutputs, matched: Matched, train: Training) -> Array:
+def region_loss(predictions: RegionOutputs, matched: MatchedBoxes, train: TrainContext) -> Array:
     """Cross-entropy over the species and the background, where a fish counts K times."""
-    species = verdicts.logits.shape[-1] - 1
+    species = predictions.logits.shape[-1] - 1
     named = optax.smooth_labels(jax.nn.one_hot(matched.target.labels, species), _SMOOTHING)
     fish = matched.fish[..., None]
     entropy = optax.softmax_cross_entropy(
-        verdicts.logits, jnp.concatenate([named * fish, ~fish], -1)
+        predictions.logits, jnp.concatenate([named * fish, ~fish], -1)
     )
     entropy *= jnp.where(matched.fish, matched.target.weights, 1)
-    judged = _mean(entropy, matched.fish | matched.water, train)
-    return 2 * judged + 0.5 * _box_loss(verdicts.offsets, matched, OFFSET_UNITS, train)
+    judged = _mean(entropy, matched.fish | matched.background, train)
+    return 2 * judged + 0.5 * _box_loss(predictions.offsets, matched, OFFSET_UNITS, train)

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from fishjax import ops
-from fishjax.models.layers import Training, resize
+from fishjax.models.layers import TrainContext, resize
 from fishjax.models.student import Student
 from fishjax.models.variables import Variables
-from fishjax.synth.compositor import Bank, composite_batch
-from fishjax.synth.recipe import Recipe
+from fishjax.synth.compositor import FishBank, composite_batch
+from fishjax.synth.settings import PasteSettings
 from fishjax.training.loop import Batch, Objective
 from fishjax.training.objectives.segmentation import IGNORED, draw, pixel_labels, segmentation_loss
 
@@ -32,18 +32,18 @@ def seams(ids: Int[Array, "b h w"]) -> Bool[Array, "b h w"]:
 
 def _loss(
     network: Student,
-    recipe: Recipe | None,
+    paste: PasteSettings | None,
     doubt: float,
     fin_weight: float,
     variables: Variables,
     bank: Array,
     batch: Batch,
-    train: Training,
+    train: TrainContext,
 ) -> tuple[Array, tuple[Variables, Batch]]:
     image, confidence = batch["frame"], ops.to_float(batch["confidence"])
     fish, ids = confidence > 0.5, jnp.zeros(confidence.shape, jnp.uint8)
-    if recipe:
-        made = composite_batch(train.fold(0).keys, image, confidence, bank, recipe, batch["span"])
+    if paste:
+        made = composite_batch(train.fold(0).keys, image, confidence, bank, paste, batch["span"])
         image, fish, ids = made[:3]
     logits = network.apply(variables, image, batch["plate"], batch["plated"], train.fold(1))
     assert isinstance(logits, Array)
@@ -59,7 +59,11 @@ def _loss(
 
 
 def objective(
-    network: Student, recipe: Recipe | None, bank: Bank | None, doubt: float, fin_weight: float
+    network: Student,
+    paste: PasteSettings | None,
+    bank: FishBank | None,
+    doubt: float,
+    fin_weight: float,
 ) -> Objective:
-    """For batches of `Patches`."""
-    return Objective(functools.partial(_loss, network, recipe, doubt, fin_weight), draw, bank)
+    """For batches of `StudentBatches`."""
+    return Objective(functools.partial(_loss, network, paste, doubt, fin_weight), draw, bank)

@@ -6,7 +6,7 @@ MATCHES = ("background", "confident", "positives", "none")
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class PasteSettings:
     """How fish are pasted. The defaults are stage 1 of Jelea 2024 on DeepFish.
 
     Attributes:

@@ -13,13 +13,13 @@ from fishjax.media.images import Rgb, fit_scale, resize
 from fishjax.structures import UNKNOWN
 from fishjax.training.loop import Batch
 
-ABSENT = -2  # The label of a box that only pads the batch. UNKNOWN marks a region to ignore.
+PADDING = -2  # The label of a box that only pads the batch. UNKNOWN marks a region to ignore.
 _AIMED = 0.7  # The share of views that aim at a fish.
 _PLATED = 0.75  # The share that keep their plate. The others teach it to do without.
 
 
 @dataclasses.dataclass(frozen=True)
-class BoxViews:
+class DetectorAugmentation:
     """How frames are augmented. All views are mirrored half of the time.
 
     Attributes:
@@ -55,7 +55,9 @@ def _warp(
     return cv2.warpAffine(image, centred, crop[::-1], borderValue=fill)
 
 
-def _view(rng: np.random.Generator, frame: BoxedFrame, views: BoxViews, rows: int) -> Batch:
+def _view(
+    rng: np.random.Generator, frame: BoxedFrame, views: DetectorAugmentation, rows: int
+) -> Batch:
     boxes, labels, crowd = frame.annotations
     scale = fit_scale(frame.size, views.size) * np.exp(rng.uniform(*np.log(views.zoom)))
     angle = np.radians(views.turn) * rng.uniform(-1, 1) * (rng.random() < 0.5)
@@ -77,7 +79,7 @@ def _view(rng: np.random.Generator, frame: BoxedFrame, views: BoxViews, rows: in
     shown = ops.clip_boxes(moved, views.crop)
     area = shown[:, 2:].prod(1)
     cut = area < 0.5 * np.minimum(sides.prod(1), crop.prod())
-    labels = np.where(area < 1, ABSENT, np.where(cut | crowd, UNKNOWN, labels))
+    labels = np.where(area < 1, PADDING, np.where(cut | crowd, UNKNOWN, labels))
 
     longest, matrix = round(max(frame.size) * scale), np.column_stack([linear, shift])
     image = frame.frame.image(longest)
@@ -89,14 +91,16 @@ def _view(rng: np.random.Generator, frame: BoxedFrame, views: BoxViews, rows: in
         "plate": view if plate is None else _warp(plate, matrix, frame.size, views.crop, fill),
         "plated": np.bool_(plate is not None),
         "boxes": np.pad(shown.astype(np.float32), ((0, rows - len(boxes)), (0, 0))),
-        "labels": np.pad(labels.astype(np.int32), (0, rows - len(boxes)), constant_values=ABSENT),
+        "labels": np.pad(labels.astype(np.int32), (0, rows - len(boxes)), constant_values=PADDING),
     }
 
 
-class BoxScenes:
+class DetectorBatches:
     """An endless stream of numbered views. Each depends on nothing but its number and the seed."""
 
-    def __init__(self, frames: Sequence[BoxedFrame], views: BoxViews, seed: int) -> None:
+    def __init__(
+        self, frames: Sequence[BoxedFrame], views: DetectorAugmentation, seed: int
+    ) -> None:
         labels = [frame.annotations.labels - UNKNOWN for frame in frames]
         counts = np.bincount(np.concatenate(labels))
         counts[0] = counts.max()  # A fish of no known species is not a rarity.

@@ -15,19 +15,19 @@ from fishjax.training.loop import Batch
 Confidence = UInt8[np.ndarray, "h w"]  # The probability of fish, from 0 to 255, at any size.
 
 
-class Scene(NamedTuple):
+class TrainingFrame(NamedTuple):
     """A frame and what is known of its fish. With no `confidence` it is an empty habitat."""
 
     frame: Frame
     confidence: Callable[[], Confidence] | None = None
 
 
-def labelled_scene(masked: MaskedFrame) -> Scene:
-    return Scene(masked.frame, lambda: masked.mask().astype(np.uint8) * 255)
+def labelled_frame(masked: MaskedFrame) -> TrainingFrame:
+    return TrainingFrame(masked.frame, lambda: masked.mask().astype(np.uint8) * 255)
 
 
 @dataclasses.dataclass(frozen=True)
-class Views:
+class CropSettings:
     """How frames are cropped: never stretched, and mirrored half of the time.
 
     Attributes:
@@ -39,7 +39,7 @@ class Views:
     zoom: float
 
 
-def _view(rng: np.random.Generator, scene: Scene, views: Views) -> Batch:
+def _view(rng: np.random.Generator, scene: TrainingFrame, views: CropSettings) -> Batch:
     zoom = views.zoom ** rng.uniform(0.2, 1) if rng.random() < 0.5 else 1
     image = scene.frame.image(round(max(views.size) * zoom))
     whole, size = np.array(image.shape[:2]), np.array(views.size)
@@ -74,7 +74,9 @@ def stacked(examples: Sequence[Batch]) -> Batch:
     return {name: np.stack([example[name] for example in examples]) for name in examples[0]}
 
 
-def scene_batch(scenes: Sequence[Scene], views: Views, seed: int, examples: Sequence[int]) -> Batch:
+def segmenter_batch(
+    scenes: Sequence[TrainingFrame], views: CropSettings, seed: int, examples: Sequence[int]
+) -> Batch:
     """Some numbered examples from an endless stream: `frame`, `confidence` and `span`.
 
     The span is the longer side of the whole frame, in pixels of the view.

@@ -5,7 +5,7 @@ from jaxtyping import Array, Float
 
 from fishjax.models.encoders import Encoder
 from fishjax.models.layers import Images, normalise, resize
-from fishjax.models.parts import unit
+from fishjax.models.parts import l2_normalise
 
 EMBEDDING = 128
 
@@ -33,4 +33,4 @@ class Embedder(nn.Module):
     @nn.compact
     def __call__(self, images: Images) -> Float[Array, "b 128"]:
         encoder = self.spec.module.clone(parent=self, name="encoder")
-        return unit(nn.Dense(EMBEDDING)(encoder(normalise(images))[-1].mean((1, 2))))
+        return l2_normalise(nn.Dense(EMBEDDING)(encoder(normalise(images))[-1].mean((1, 2))))

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from fishjax.data.frames import Frame
 from fishjax.media import images
 from fishjax.media.images import Rgb
-from fishjax.training.batches.scenes import Confidence, Scene, shuffled, stacked
+from fishjax.training.batches.segmenter import Confidence, TrainingFrame, shuffled, stacked
 from fishjax.training.loop import Batch
 
 _KEPT = 640  # Decoded frames in memory, of about 3 MB each.
@@ -64,7 +64,7 @@ def _sunlit(rng: np.random.Generator, patch: Rgb) -> Rgb:
 
 
 @dataclasses.dataclass(frozen=True)
-class Patches:
+class StudentBatches:
     """An endless stream of patches.
 
     Attributes:
@@ -74,7 +74,7 @@ class Patches:
         zoom: a third of the patches are magnified, by up to this.
     """
 
-    scenes: Sequence[Scene]
+    scenes: Sequence[TrainingFrame]
     plates: Callable[[Frame, Rgb], Sequence[Rgb]]
     seen: tuple[int, int]
     size: tuple[int, int]

@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import PyTree, UInt8
 
 from fishjax.media.images import resize
-from fishjax.training.batches.scenes import shuffled
+from fishjax.training.batches.segmenter import shuffled
 from fishjax.training.loop import Batch
 
 Crops = UInt8[np.ndarray, "n s s 3"]
 _CHUNK = 32
 
 
-def crop_batch(crops: Crops, seed: int, examples: Sequence[int]) -> Batch:
+def fish_crop_batch(crops: Crops, seed: int, examples: Sequence[int]) -> Batch:
     """Each `image` is a random part of the crop with that `number`, mirrored half of the time."""
     numbers, side, views = shuffled(seed, len(crops), examples), crops.shape[1], []
     for example, number in zip(examples, numbers, strict=True):
@@ -26,7 +26,7 @@ def crop_batch(crops: Crops, seed: int, examples: Sequence[int]) -> Batch:
     return {"image": np.stack(views), "number": np.array(numbers, np.int32)}
 
 
-def over_crops(function: Callable[..., PyTree], variables: PyTree, crops: Crops) -> PyTree:
+def map_in_chunks(function: Callable[..., PyTree], variables: PyTree, crops: Crops) -> PyTree:
     """`function(variables, crops)`, a few crops at a time."""
     run, order = jax.jit(function), np.arange(len(crops) + -len(crops) % _CHUNK) % len(crops)
     results = [run(variables, crops[chunk]) for chunk in order.reshape(-1, _CHUNK)]

@@ -13,7 +13,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from fishjax.media.images import Rgb
 
 
-class Curves:
+class Summaries:
     """Writes as it is told to. `SummaryWriter`'s thread would die on a full disk, and block."""
 
     def __init__(self, writer: EventsWriter) -> None:
@@ -31,9 +31,11 @@ class Curves:
 
 
 @contextlib.contextmanager
-def curves_from(folder: Path, step: int) -> Iterator[Curves]:
+def open_summaries(folder: Path, step: int) -> Iterator[Summaries]:
     """TensorBoard drops what an earlier run wrote from this `step` on."""
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(EventsWriter(str(folder / "events"))) as writer:
-        (curves := Curves(writer)).event(step, session_log=SessionLog(status=SessionLog.START))
-        yield curves
+        (summaries := Summaries(writer)).event(
+            step, session_log=SessionLog(status=SessionLog.START)
+        )
+        yield summaries
