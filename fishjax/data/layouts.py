@@ -1,8 +1,6 @@
 """Which files make up each split of a dataset on disk. Nothing here opens a picture."""
 
 import collections
-import csv
-import io
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -10,6 +8,7 @@ from typing import NamedTuple
 from fishjax.errors import InputError
 from fishjax.formats.splits import SPLIT_FOLDERS, SPLITS, hashed_splits
 from fishjax.media.files import find_files
+from fishjax.media.user_tables import read_table
 
 
 class Entry(NamedTuple):
@@ -86,19 +85,6 @@ def masks(root: Path) -> Layout:
     return {split: sorted(found) for split, found in layout.items()}
 
 
-def _deepfish_ids(path: Path) -> list[str]:
-    text = path.read_text("utf-8-sig", errors="replace")
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = ([cell.strip() for cell in row] for row in reader)
-        for header in rows:
-            if "ID" in (names := [cell.upper() for cell in header]):
-                column = names.index("ID")
-                ids = (row[column] if column < len(row) else "" for row in rows if any(row))
-                return list(dict.fromkeys(i.replace("\\", "/") for i in ids))
-    raise InputError(f"{path} has no column called ID. It must be a CSV file in UTF-8.")
-
-
 def deepfish(root: Path) -> Layout:
     """The segmentation part of DeepFish (Saleh et al. 2020), in its official layout."""
     root = root / "Segmentation" if (root / "Segmentation").is_dir() else root
@@ -108,7 +94,7 @@ def deepfish(root: Path) -> Layout:
     entries = {_stem(entry.name): entry for entry in _pairs(root)}
     layout = {}
     for split, table in tables.items():
-        ids = _deepfish_ids(table)
+        ids = dict.fromkeys(row.text("id").replace("\\", "/") for row in read_table(table, "id"))
         if lost := [i for i in ids if i not in entries]:
             raise InputError(
                 f"{table} lists {lost[0]!r}, but {root / 'images'} has no such picture."

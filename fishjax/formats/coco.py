@@ -1,16 +1,21 @@
 """COCO: JSON files that each list pictures, categories and annotations."""
 
 import json
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools import mask as rle
 
 from fishjax.errors import InputError
 from fishjax.formats import label_files
+from fishjax.formats.detections import rounded
 from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes, Outline
 from fishjax.media.files import find_files, read_limited
+from fishjax.media.images import Mask
+from fishjax.media.tables import open_text
+from fishjax.structures import Instances
 
 _OTHER_TASKS = ("captions_", "person_keypoints_")  # The official set has these beside instances_.
 
@@ -109,3 +114,55 @@ def read(root: Path) -> DatasetLabels:
     if not found:
         raise InputError(f"{root} has no COCO file whose pictures are in that folder too.")
     return DatasetLabels(label_files.group_by_split(list(found.values()), splits), notes)
+
+
+class Image(NamedTuple):
+    """A picture to list in a COCO file, with its fish."""
+
+    file_name: str
+    size: tuple[int, int]  # (height, width).
+    instances: Instances
+    extra: dict[str, Any] | None = None  # More fields for its entry in `images`.
+    masks: Sequence[Mask] | None = None  # Written as run lengths, in place of the outlines.
+
+
+def _annotations(image: Image) -> Iterator[dict[str, Any]]:
+    fish = image.instances
+    areas = rounded(fish.boxes[:, 2:].prod(1) if fish.areas is None else fish.areas)
+    for i, box in enumerate(rounded(fish.boxes)):
+        entry = {
+            "category_id": int(fish.labels[i]) + 1,
+            "bbox": box,
+            "area": areas[i],
+            "iscrowd": 0,
+        }
+        if image.masks:
+            encoded = rle.encode(np.asfortranarray(image.masks[i], np.uint8))
+            entry["segmentation"] = encoded | {"counts": encoded["counts"].decode()}
+        elif fish.outlines and len(fish.outlines[i]):
+            entry["segmentation"] = [rounded(fish.outlines[i].ravel())]
+        if fish.track_ids is not None:
+            entry |= {"score": round(float(fish.scores[i]), 4), "track_id": int(fish.track_ids[i])}
+        yield entry
+
+
+def write(path: Path, images: Iterable[Image], classes: Sequence[str], description: str) -> None:
+    """Writes each picture's annotations as it comes. All ids count from 1."""
+    entries, count = [], 0
+    with open_text(path) as file:
+        file.write(f'{{"info": {json.dumps({"description": description})}, "annotations": [')
+        for image_id, image in enumerate(images, 1):
+            entry = {"id": image_id, "file_name": image.file_name}
+            entries.append(
+                entry | {"height": image.size[0], "width": image.size[1]} | (image.extra or {})
+            )
+            for annotation in _annotations(image):
+                count += 1
+                file.write(",\n" if count > 1 else "\n")
+                file.write(json.dumps({"id": count, "image_id": image_id} | annotation))
+        categories = [
+            {"id": i, "name": name, "supercategory": "fish"} for i, name in enumerate(classes, 1)
+        ]
+        file.write(
+            f'\n], "images": {json.dumps(entries)}, "categories": {json.dumps(categories)}}}\n'
+        )

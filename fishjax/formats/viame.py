@@ -2,19 +2,32 @@
 
 import collections
 import csv
+import dataclasses
 import math
 import re
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from pathlib import Path
+
+import numpy as np
 
 from fishjax.errors import InputError
 from fishjax.formats import label_files
+from fishjax.formats.detections import polygon_text, rounded
 from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes, Outline
 from fishjax.media import video
 from fishjax.media.files import VIDEO_SUFFIXES, find_files
+from fishjax.media.tables import open_text
 from fishjax.sequences import evenly_spaced
+from fishjax.structures import FrameInstances, Instances
 
 _MOST_FRAMES = 2000  # Of one video. They are held in memory, and neighbours are much alike.
 _TITLE_LINES = 5  # That a spreadsheet or a person may have put above the header.
+_HEADER = (
+    "# 1: Detection or Track-id,2: Video or Image Identifier,3: Unique Frame Identifier,"
+    "4-7: Img-bbox(TL_x,TL_y,BR_x,BR_y),8: Detection or Length Confidence,"
+    "9: Target Length (0 or -1 if invalid),10-11+: Repeated Species,Confidence Pairs or Attributes"
+)
 Marked = dict[tuple[str, int], list[tuple[Box, Outline]]]  # By identifier and frame.
 
 
@@ -130,3 +143,94 @@ def read(root: Path) -> DatasetLabels:
         for sheet in found.values()
     ]
     return DatasetLabels(label_files.group_by_split(list(found.values()), splits), notes)
+
+
+def _dive_scale(size: tuple[int, int], pixel_shape: Fraction) -> np.ndarray:
+    """DIVE's (x, y) over ours. It resizes non-square pixels to square ones, with even sides."""
+    height, width = size
+    if pixel_shape == 1:
+        return np.ones(2)
+    return 2 * np.array(
+        [math.ceil(width * pixel_shape / 2) / width, math.ceil(height / 2) / height]
+    )
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if re.search('[,"\r\n]', text) else text
+
+
+def _write(
+    path: Path, frames: Iterable[tuple[str, int, Instances]], classes: Sequence[str], fps: float
+) -> None:
+    """Writes (identifier, frame number, fish). DIVE reads this file, so no name is escaped."""
+    names = [_quote(name) for name in classes]
+    with open_text(path) as file:
+        # DIVE needs every digit: at 29.97 for 30000/1001, it shows most boxes a frame late.
+        file.write(f"{_HEADER}\n# metadata,fps: {str(float(fps)).removesuffix('.0')}\n")
+        for identifier, number, fish in frames:
+            assert fish.track_ids is not None
+            frame = f"{_quote(identifier)},{number}"
+            columns = fish.track_ids.tolist(), rounded(fish.boxes), rounded(fish.scores, 4)
+            for i, (track, (x, y, width, height), score) in enumerate(zip(*columns, strict=True)):
+                box = f"{x:.1f},{y:.1f},{x + width:.1f},{y + height:.1f}"
+                points = polygon_text(fish.outlines[i]) if fish.outlines else ""
+                polygon = points and f",(poly) {points}"
+                # The length is -1, for unknown, as VIAME's lengths are not in pixels.
+                file.write(
+                    f"{track},{frame},{box},{score},-1,{names[fish.labels[i]]},{score}{polygon}\n"
+                )
+
+
+def _timestamp(seconds: float) -> str:
+    minutes, microseconds = divmod(round(seconds * 1e6), 60_000_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{microseconds / 1e6:09.6f}"
+
+
+def write_video(
+    path: Path,
+    frames: Iterable[FrameInstances],
+    classes: Sequence[str],
+    header: video.VideoHeader,
+    fps: float,
+) -> None:
+    """Writes one video's tracks.
+
+    Args:
+        path: the CSV file.
+        frames: in order, with track ids.
+        classes: the names that the labels index.
+        header: the video's. Its `rate` and `pixel_shape` are used.
+        fps: the rate at which `frames` were sampled, or 0 for every frame. DIVE refuses a rate
+            under 1, so such frames are numbered at the video's own rate.
+    """
+    rate = max(float(header.rate), 1)
+    fps = min(fps, rate) if fps >= 1 else rate
+
+    def convert(frame: FrameInstances) -> tuple[str, int, Instances]:
+        fish = frame.instances
+        if header.pixel_shape != 1:
+            scale = _dive_scale(frame.size, header.pixel_shape)
+            outlines = fish.outlines and [outline * scale for outline in fish.outlines]
+            fish = dataclasses.replace(
+                fish, boxes=fish.boxes * np.tile(scale, 2), outlines=outlines
+            )
+        return _timestamp(frame.time), annotated_frame(frame.time, fps, rate), fish
+
+    _write(path, map(convert, frames), classes, fps)
+
+
+def natural_key(name: str) -> list[tuple[int, int, str]]:
+    """The sort key of DIVE's order of pictures, in which `img2` comes before `img10`."""
+    chunks = re.findall(r"(\d+)|(\D+)", name)
+    return [(0, int(digits), "") if digits else (1, 0, text) for digits, text in chunks]
+
+
+def write_stills(
+    path: Path, stills: Iterable[tuple[str, Instances]], classes: Sequence[str]
+) -> None:
+    """Writes the (file name, fish) of all the pictures of a folder, also those with no fish.
+
+    They may come in any order, and are numbered in DIVE's.
+    """
+    ordered = sorted(stills, key=lambda still: natural_key(still[0]))
+    _write(path, ((name, i, fish) for i, (name, fish) in enumerate(ordered)), classes, 1)

@@ -1,16 +1,19 @@
 """YOLO: a text file for each picture, with a box or a polygon on each line."""
 
 import itertools
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from fishjax.errors import InputError
 from fishjax.formats import label_files
 from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes, Outline
 from fishjax.formats.splits import SPLIT_FOLDERS
-from fishjax.media.files import find_files
+from fishjax.media.files import find_files, write_file
+from fishjax.structures import Instances
 
 _NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")  # labelImg, CVAT and Roboflow.
 _MOST_YAML = 4 << 20
@@ -139,3 +142,30 @@ def read(root: Path) -> DatasetLabels:
             len(r) > 4 and r[0] in names for r in rows
         )
     return DatasetLabels(label_files.group_by_split(found, splits), notes)
+
+
+def write_labels(path: Path, instances: Instances, size: tuple[int, int]) -> None:
+    """Writes the outlines, or else the boxes, of a picture whose `size` is (height, width)."""
+    lines = []
+    for i, label in enumerate(instances.labels.tolist()):
+        points = instances.outlines[i] if instances.outlines else np.empty((0, 2))
+        if not len(points):
+            corner, extent = instances.boxes[i].reshape(2, 2)
+            points = np.array([corner + extent / 2, extent])
+        values = (points / size[::-1]).clip(0, 1).ravel().tolist()
+        lines.append(("%d" + " %.6f" * len(values) + "\n") % (label, *values))
+    write_file(path, "".join(lines).encode())
+
+
+def write_description(path: Path, classes: Sequence[str], splits: Collection[str]) -> None:
+    """Writes `data.yaml` for pictures in `images/train` and `images/val`.
+
+    Trainers need both splits, so if `splits` has only one, it stands for both. With no `path` key,
+    they look beside this file, so the folder can be moved.
+    """
+    folders = {
+        split: f"images/{split if split in splits else min(splits, default=split)}"
+        for split in ("train", "val")
+    }
+    description = folders | {"names": dict(enumerate(classes))}
+    write_file(path, yaml.safe_dump(description, allow_unicode=True, sort_keys=False).encode())

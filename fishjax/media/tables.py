@@ -1,39 +1,46 @@
-"""CSV that a spreadsheet opens safely."""
+"""Writing CSV files that a spreadsheet opens safely."""
 
+import contextlib
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from fractions import Fraction
 from pathlib import Path
+from typing import TextIO
 
 from fishjax.media.files import atomic_path
-from fishjax.structures import Instances
 
-DETECTION_COLUMNS = "file", "frame", "time_s", "track", "label", "score", "x", "y", "w", "h"
-
-
-def _text(cell: object) -> object:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+_FORMULA_STARTS = frozenset("=+-@\t\r")
 
 
-def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    csv.writer(text := io.StringIO()).writerows(map(_text, row) for row in rows)
-    return text.getvalue().encode(errors="surrogateescape")
+def _escape(row: Sequence[object]) -> list[object]:
+    """The cells, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    return [f"'{c}" if isinstance(c, str) and c[:1] in _FORMULA_STARTS else c for c in row]
 
 
-def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
+def unescape(cell: str) -> str:
+    """The text without the apostrophe that `write_table` puts before a possible formula."""
+    return re.sub(r"^'(?=[=+\-@])", "", cell)
+
+
+@contextlib.contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 file to write, which replaces `path` only when it is complete."""
     with (
         atomic_path(path) as partial,
         partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
-        csv.writer(file).writerows(map(_text, row) for row in rows)
+        yield file
 
 
-def detection_rows(
-    name: str, frame: int, time: Fraction, found: Instances, classes: Sequence[str]
-) -> Iterator[tuple[object, ...]]:
-    """With `track` empty: only a survey follows fish from frame to frame."""
-    for box, score, label in zip(*(column.tolist() for column in found), strict=True):
-        place = (round(value, 1) for value in box)
-        yield name, frame, round(float(time), 4), "", classes[label], round(score, 4), *place
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """The content of the file that `write_table` would write."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_escape, rows))
+    return text.getvalue().encode(errors="surrogateescape")
+
+
+def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Writes the rows as they come. None becomes an empty cell."""
+    with open_text(path) as file:
+        csv.writer(file).writerows(map(_escape, rows))

@@ -1,81 +1,143 @@
-"""Reading the small tables that users make in a spreadsheet."""
+"""Reading tables as spreadsheets and annotation programs save them."""
 
 import codecs
 import csv
 import io
+import itertools
 import math
 import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from fishjax.errors import InputError
 from fishjax.media.files import read_limited
+from fishjax.media.tables import unescape
 
-_TITLES = 10  # The header is one of so many first rows.
+_SNIFFED_ROWS = 50  # Titles and comments may come before the first row that shows the delimiter.
+
+type NumberedRow = tuple[int, list[str]]  # The line's number from 1, and the cells.
 
 
 class Row(NamedTuple):
-    where: str
-    cells: dict[str, str]
+    """A row of a table, whose methods raise `InputError` for a cell that they cannot read."""
+
+    where: str  # The file and the line, for messages.
+    cells: dict[str, str]  # One for every column, in the header's order.
+    repeated: frozenset[str] = frozenset()  # Column names that the header has more than once.
 
     def text(self, column: str) -> str:
-        """Without the apostrophe that fishjax puts before what looks like a formula."""
-        return re.sub(r"^'(?=[=+\-@])", "", self.cells.get(column, ""))
+        """The cell, or "" if the table has no such column."""
+        if column in self.repeated:
+            raise InputError(f"{self.where}: there are two columns called {column}.")
+        return unescape(self.cells.get(column, ""))
 
-    def _wrong(self, column: str, wanted: str) -> InputError:
-        return InputError(f"{self.where}: {column} must be {wanted}, not {self.text(column)!r}.")
+    def _match(self, column: str, pattern: str, wanted: str) -> re.Match[str]:
+        text = self.text(column)
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise InputError(
+                f"{self.where}: {column} {text!r} is ambiguous, as the comma may mark thousands "
+                f"or decimals. Write {text.replace(',', '')} or {text.replace(',', '.')}."
+            )
+        if not (match := re.fullmatch(pattern, text.replace(",", "."))):
+            raise InputError(f"{self.where}: {column} must be {wanted}, not {text!r}.")
+        return match
 
     def whole(self, column: str) -> int:
-        if not (match := re.fullmatch(r"(\d{1,15})([.,]0{1,2})?", self.text(column))):
-            raise self._wrong(column, "a whole number")
-        return int(match[1])
+        """The cell as an integer of 0 or more."""
+        return int(self._match(column, r"(\d{1,15})(\.0{1,2})?", "a whole number")[1])
+
+    def number(self, column: str) -> float:
+        """The cell as a number of 0 or more, with a decimal point or a decimal comma."""
+        return float(self._match(column, r"\d+\.?\d*|\.\d+", "a number")[0])
 
     def seconds(self, column: str, blank: float = math.nan) -> float:
-        text = self.text(column).replace(",", ".")
-        if not text and not math.isnan(blank):
+        """The cell as a time. An empty cell gives `blank`, if that is given."""
+        if not self.text(column) and not math.isnan(blank):
             return blank
         # A spreadsheet reads 5:30 as hours and a person as minutes, so two parts are refused.
-        if not (match := re.fullmatch(r"(?:(\d+):([0-5]?\d):)?(\d+(?:\.\d*)?)", text)):
-            raise self._wrong(column, "seconds, or hours:minutes:seconds")
+        pattern = r"(?:(\d+):([0-5]?\d):)?(\d+(?:\.\d*)?)"
+        match = self._match(column, pattern, "seconds, or hours:minutes:seconds")
         hours, minutes, seconds = (float(part or 0) for part in match.groups())
         return 3600 * hours + 60 * minutes + seconds
 
 
-def read_table(path: Path, *needed: str) -> list[Row]:
-    """The rows that are not blank. Cells are trimmed, and a column `Time (s)` is `time_s`."""
-    content = read_limited(path)
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def decode_text(content: bytes, name: str | Path) -> str:
+    """The text of a file in UTF-8, or in UTF-16 with a byte order mark."""
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig").replace("\xa0", " ")
-        for delimiter in ",;\t":
-            reader = csv.reader(
-                io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-            )
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-            rows = [(line, row) for line, row in rows if any(row)]
-            tops = [
-                [re.sub(r"\W+", "_", c.lower()).strip("_") for c in row]
-                for _, row in rows[:_TITLES]
-            ]
-            if header := next((names for names in tops if set(needed) <= set(names)), []):
-                rows = rows[tops.index(header) :]
-                break
-        else:
-            raise InputError(
-                f"{path} must be a CSV file whose first row names: {', '.join(needed)}."
-            )
+        return content.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}: this is not UTF-8. Save it as UTF-8.") from error
+
+
+def _split(text: str, name: str | Path, delimiter: str) -> Iterator[NumberedRow]:
+    # EventMeasure quotes nothing, so a comment of its tab-separated files may open with a `"`.
+    unquoted = delimiter == "\t" and re.search(r'(^|\t)"[^"\t]*(\t|\Z)', text, re.MULTILINE)
+    quoting = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                yield reader.line_num, cells
     except csv.Error as error:
-        raise InputError(f"{path} is not a CSV file: {error}.") from error
-    if doubled := [name for name in header if name and header.count(name) > 1]:
-        raise InputError(f"{path} has two columns called {doubled[0]}.")
-    for line, row in rows:
-        if any(row[len(header) :]):
+        raise InputError(f"{name}, line {reader.line_num}: this is not CSV: {error}.") from error
+
+
+def sniff_rows(
+    text: str, name: str | Path, is_expected: Callable[[list[str]], bool]
+) -> list[NumberedRow]:
+    """The rows that are not blank, with trimmed cells, or none if no delimiter fits.
+
+    The delimiter is the comma, semicolon or tab that makes one of the first rows `is_expected`.
+    """
+    for delimiter in ",;\t":
+        first_rows = itertools.islice(_split(text, name, delimiter), _SNIFFED_ROWS)
+        if any(is_expected(cells) for _, cells in first_rows):
+            return list(_split(text, name, delimiter))
+    return []
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    return [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in cells]
+
+
+def parse_table(content: bytes, name: str | Path, *column_sets: Sequence[str]) -> list[Row]:
+    """The rows below the header. Column names are normalised: `Time (s)` becomes `time_s`.
+
+    Args:
+        content: the file, separated by commas, semicolons or tabs.
+        name: what messages call it.
+        *column_sets: the header is the first row that has all the columns of one of these.
+    """
+
+    def is_header(cells: list[str]) -> bool:
+        return any(set(columns) <= set(_column_names(cells)) for columns in column_sets)
+
+    rows = sniff_rows(decode_text(content, name).replace("\xa0", " "), name, is_header)
+    rows = list(itertools.dropwhile(lambda row: not is_header(row[1]), rows))
+    if not rows:
+        wanted = "; or ".join(", ".join(columns) for columns in column_sets)
+        raise InputError(f"{name} must be a CSV file whose first row names: {wanted}.")
+    header = _column_names(rows[0][1])
+    repeated = frozenset(column for column in header if header.count(column) > 1)
+    table = []
+    for line, cells in rows[1:]:
+        where = f"{name}, line {line}"
+        if any(cells[len(header) :]):
             raise InputError(
-                f"{path}, line {line}: there are more cells than columns. Quote a cell that "
-                f"has {delimiter!r} in it."
+                f"{where}: there are more cells than columns. Quote a cell that has a comma or a "
+                "semicolon in it."
             )
-    return [
-        Row(f"{path}, line {line}", dict(zip(header, row, strict=False))) for line, row in rows[1:]
-    ]
+        table.append(
+            Row(where, dict(zip(header, cells + [""] * len(header), strict=False)), repeated)
+        )
+    return table
+
+
+def read_table(path: Path, *columns: str) -> list[Row]:
+    """The rows of a file whose header has all of `columns`. See `parse_table`."""
+    return parse_table(read_limited(path), path, columns)

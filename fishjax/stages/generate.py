@@ -1,7 +1,6 @@
 """Write stage 1 composites as a COCO or YOLO dataset."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
@@ -9,8 +8,8 @@ import numpy as np
 from fishjax.config import settings
 from fishjax.config.defaults import BUDGET
 from fishjax.data.frames import Frame
-from fishjax.formats import exports
-from fishjax.media.files import digest, write_file, write_json
+from fishjax.formats import coco, masks, yolo
+from fishjax.media.files import digest
 from fishjax.media.images import Mask, Rgb, write_image
 from fishjax.progress import log, progress
 from fishjax.stages.job import Job
@@ -57,36 +56,26 @@ def run(job: Job) -> None:
         "--cutouts": None if job.cutouts is None else digest(job.cutouts.tobytes()),
         **{k: v for k, v in settings.flatten(job.config).items() if k.startswith(used)},
     }
-    coco: dict[str, Any] = {
-        "info": {},
-        "images": [],
-        "annotations": [],
-        "categories": exports.COCO_CATEGORIES,
-    }
     with claimed(job, "run.json", facts) as workdir:
         tiles: list[Rgb] = []
         made = _composites(job, habitats or [TrainingFrame(frame) for frame in split.frames])
-        for number, (image, fish) in enumerate(progress(made, "Generating", config.count), 1):
-            name = f"{number:06}"
-            if config.format == "yolo":
-                name = f"{'val' if number % 10 == 2 else 'train'}/{name}"
-                write_file(
-                    workdir / "labels" / f"{name}.txt",
-                    "".join(map(exports.yolo_line, fish)).encode(),
-                )
-            else:
-                size = {"height": config.height, "width": config.width}
-                coco["images"].append({"id": number, "file_name": f"{name}.jpg", **size})
-                for mask in fish:
-                    coco["annotations"].append(
-                        exports.coco_annotation(mask, number, len(coco["annotations"]) + 1)
-                    )
-            write_image(workdir / "images" / f"{name}.jpg", image)
-            if len(tiles) < drawing.MAX_TILES:
-                tiles.append(drawing.draw_masks(image, label=np.any(fish, 0) if fish else None))
+
+        def write_images() -> Iterator[coco.Image]:
+            for number, (image, fish) in enumerate(progress(made, "Generating", config.count), 1):
+                name = f"{number:06}.jpg"
+                if config.format == "yolo":
+                    name = f"{'val' if number % 10 == 2 else 'train'}/{name}"
+                write_image(workdir / "images" / name, image)
+                if len(tiles) < drawing.MAX_TILES:
+                    tiles.append(drawing.draw_masks(image, label=np.any(fish, 0) if fish else None))
+                yield coco.Image(name, image.shape[:2], masks.to_instances(fish), masks=fish)
+
         if config.format == "yolo":
-            write_file(workdir / "data.yaml", exports.YOLO_DATA.encode())
+            for name, size, instances, *_ in write_images():
+                yolo.write_labels((workdir / "labels" / name).with_suffix(".txt"), instances, size)
+            splits = ("train", "val")[: config.count]
+            yolo.write_description(workdir / "data.yaml", ["fish"], splits)
         else:
-            write_json(workdir / "annotations.json", coco)
+            coco.write(workdir / "annotations.json", write_images(), ["fish"], "Made by fishjax")
         write_image(workdir / "contact_sheet.png", drawing.contact_sheet(tiles))
     log.info("%d pictures with %s labels are in %s", config.count, config.format.upper(), workdir)

@@ -6,6 +6,7 @@ import itertools
 from pathlib import Path
 
 from fishjax.errors import InputError
+from fishjax.formats import detections
 from fishjax.inference import model_folder
 from fishjax.inference.footage import FramePrediction, mask_paths, predict_file
 from fishjax.inference.predictor import Predictor
@@ -16,6 +17,7 @@ from fishjax.sequences import evenly_spaced
 from fishjax.stages.each_file import Task
 from fishjax.stages.job import Job
 from fishjax.stages.workdir import claimed
+from fishjax.structures import FrameInstances
 from fishjax.viz import drawing
 
 
@@ -37,10 +39,9 @@ def _work(job: Job, model: Predictor, name: str, path: Path, _: str) -> None:
     model, most = model.for_variant(job.config.model.variant, is_video(path)), -1
     with atomic_path(rows) as partial, partial.open("wb") as table:
         for found in predict_file(model, path, job.config.video.fps):
-            where = name, found.frame.number, found.frame.time
-            table.write(
-                tables.csv_bytes(tables.detection_rows(*where, found.instances, model.classes))
-            )
+            frame = found.frame
+            fish = FrameInstances(frame.number, float(frame.time), frame.size, found.instances)
+            table.write(tables.csv_bytes(detections.rows(name, fish, model.classes)))
             if (count := len(found.instances.over(model.settings.threshold).scores)) > most:
                 most, fullest = count, found
             if found.mask is not None:
@@ -51,7 +52,7 @@ def _work(job: Job, model: Predictor, name: str, path: Path, _: str) -> None:
 def _gather(task: Task, names: list[str]) -> None:
     with atomic_path(task.workdir / "detections.csv") as partial, partial.open("wb") as table:
         rows = (task.outputs(name)[0].read_bytes() for name in names)
-        table.writelines(itertools.chain([tables.csv_bytes([tables.DETECTION_COLUMNS])], rows))
+        table.writelines(itertools.chain([tables.csv_bytes([detections.COLUMNS])], rows))
     if shown := [task.outputs(name)[1] for name in evenly_spaced(names, drawing.MAX_TILES)]:
         sheet = drawing.contact_sheet([images.decode_image(p.read_bytes(), p) for p in shown])
         images.write_image(task.workdir / "detections.png", sheet)

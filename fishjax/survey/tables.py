@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fishjax.media.tables import DETECTION_COLUMNS, write_table
+from fishjax.formats.detections import COLUMNS as DETECTION_COLUMNS
+from fishjax.media.tables import write_table
 from fishjax.structures import MIN_SCORE
 from fishjax.survey.counting import Summary, count
 from fishjax.survey.tracks import Watched

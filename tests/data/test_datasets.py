@@ -93,7 +93,7 @@ def test_a_table_saved_by_a_spreadsheet_gives_the_same_split(deepfish, text):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(TABLE.encode("utf-16"), "UTF-8"), (b"ID\nvalid/z\n", "valid/z")]
+    ("content", "cause"), [(b"ID\nr\xe9cif", "UTF-8"), (b"ID\nvalid/z\n", "valid/z")]
 )
 def test_an_unusable_table_is_named_with_the_cause(deepfish, content, cause):
     (deepfish / "train.csv").write_bytes(content)

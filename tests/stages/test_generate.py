@@ -3,7 +3,8 @@ import yaml
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
-from fishjax.formats import exports
+from fishjax.formats import yolo
+from fishjax.formats.masks import to_instances
 from fishjax.media import images
 from tests.helpers import run
 
@@ -46,11 +47,12 @@ def test_coco_and_yolo_describe_the_same_fish(tmp_path):
             assert np.sum(from_yolo(line, *mask.shape) != mask) <= 0.02 * mask.sum() + 2
 
 
-def test_a_yolo_polygon_keeps_pieces_and_holes():
+def test_a_yolo_polygon_keeps_pieces_and_holes(tmp_path):
     mask = np.zeros((20, 30), bool)
     mask[2:12, 0:10] = mask[14:20, 20:30] = mask[0, 29] = True
     mask[5:8, 3:6] = False
-    np.testing.assert_array_equal(from_yolo(exports.yolo_line(mask), 20, 30), mask)
+    yolo.write_labels(tmp_path / "a.txt", to_instances([mask]), mask.shape)
+    np.testing.assert_array_equal(from_yolo((tmp_path / "a.txt").read_text(), 20, 30), mask)
 
 
 def test_the_demo_needs_no_config_or_data(tmp_path):
