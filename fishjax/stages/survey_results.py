@@ -3,14 +3,20 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+
+from fishjax.errors import InputError
+from fishjax.inference.embedding import embed_crops
 from fishjax.media.discovery import is_video
+from fishjax.media.files import read_limited
+from fishjax.media.images import decode_image
 from fishjax.media.tables import write_table
 from fishjax.models.encoders import Encoder
 from fishjax.models.variables import Variables
 from fishjax.progress import log
 from fishjax.stages.job import Job
 from fishjax.survey import counting, manual, naming
-from fishjax.survey.deployments import Deployment, read_deployments
+from fishjax.survey.deployments import Deployment, parse_deployments
 from fishjax.survey.label_exports import export_dataset
 from fishjax.survey.ledger import Ledger
 from fishjax.survey.overlay import write_overlay
@@ -25,15 +31,47 @@ class Wishes(NamedTuple):
 
     plans: list[Deployment]
     names: dict[int, str]
-    manual: list[manual.Manual]
+    manual: list[manual.ManualCount]
 
 
 def read_wishes(job: Job, files: Collection[str]) -> Wishes:
-    tables = job.tables
-    plans = read_deployments(tables["deployments"], files) if "deployments" in tables else []
-    names = naming.read_names(tables["names"]) if "names" in tables else {}
-    counts = manual.read_manual(tables["manual"], files, plans) if "manual" in tables else []
+    tables = {flag: (read_limited(path), str(path)) for flag, path in job.tables.items()}
+    plans = parse_deployments(*tables["deployments"], files) if "deployments" in tables else []
+    names = naming.parse_names(*tables["names"]) if "names" in tables else {}
+    counts = manual.parse_manual(*tables["manual"], files, plans) if "manual" in tables else []
     return Wishes(plans, names, counts)
+
+
+def _name_tracks(
+    files: Collection[Watched],
+    given: dict[int, str],
+    classes: tuple[str, ...],
+    encoder: tuple[Encoder, Variables],
+) -> set[str]:
+    """Sets the tracks' labels, and returns the species that were named."""
+    tracks = {track.number: (file, track) for file in files for track in file.tracks.values()}
+    if lost := sorted(given.keys() - tracks.keys()):
+        raise InputError(f"--names lists track {lost[0]}, which this survey does not have.")
+    embeddings = {}
+    for number, (file, track) in tracks.items() if given else ():
+        if crops := [decode_image(jpeg, "a crop") for jpeg in file.portraits(track)]:
+            embeddings[number] = embed_crops(*encoder, crops).mean(0)
+    names = naming.name_tracks(given, embeddings, classes)
+    for number, name in names.items():
+        track = tracks[number][1]
+        track.label, track.named_by = name.label or track.label, name.named_by
+    return {name.label for name in names.values() if name.label} - {naming.NOT_A_FISH}
+
+
+def _file_counts(recording: counting.Recording, file: Watched) -> manual.FileCounts:
+    moments = [moment for _, moment in recording.counted(file)]
+    counts = [counting.count(moment) for moment in moments]
+    return manual.FileCounts(
+        np.array([moment.frame for moment in moments]),
+        np.array([moment.time for moment in moments]),
+        {label: np.array([count[label] for count in counts]) for label in set().union(*counts)},
+        sum(before.seconds for before in recording.files[: recording.files.index(file)]),
+    )
 
 
 def write_results(
@@ -46,8 +84,7 @@ def write_results(
 ) -> None:
     """Adds to `failed` each deployment that could not be counted."""
     config, workdir, threshold = job.config, job.workdir, job.config.model.threshold
-    # A model that knows species is only corrected. One that does not learns them from the names.
-    naming.name_tracks(list(files.values()), wishes.names, encoder if len(classes) == 1 else None)
+    named = _name_tracks(files.values(), wishes.names, classes, encoder)
     for plan in wishes.plans:
         if lost := [name for name in plan.files if name not in files]:
             for name in plan.files:
@@ -59,9 +96,15 @@ def write_results(
         else:
             failed[recording.plan.name] = "No frame lies between its start and its end."
             log.error("%s: %s", recording.plan.name, failed[recording.plan.name])
-    named = set(wishes.names.values()) - {naming.NOT_A_FISH}
     labels = [*classes, *sorted(named - set(classes))]
-    compared = manual.compare(wishes.manual, summaries, labels)
+    wanted = {name for row in wishes.manual for name in row.sample.files}
+    counts = {
+        file.name: _file_counts(summary.recording, file)
+        for summary in summaries
+        for file in summary.recording.files
+        if file.name in wanted
+    }
+    compared = manual.compare(wishes.manual, counts, labels)
 
     write_tables(workdir, list(files.values()), summaries, labels, bool(wishes.plans))
     if compared:

@@ -38,7 +38,8 @@ class Recording:
         least = self.threshold if least is None else least
         offset = sum(before.seconds for before in self.files[: self.files.index(file)])
         for moment in file.moments():
-            if self.plan.start <= (time := round(offset + moment.time, 6)) <= self.plan.end:
+            time = round(offset + moment.time, 6)
+            if self.plan.includes(file.name, moment.frame, time):
                 fish = [f for f in moment.fish if f.score > least and not self.plan.hides(f.box)]
                 yield time, moment._replace(fish=fish)
 

@@ -1,96 +1,183 @@
 """A survey's counts beside those that a person made."""
 
 import collections
+import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from fishjax.errors import InputError
+from fishjax.formats import eventmeasure
 from fishjax.media.discovery import is_video
-from fishjax.media.user_tables import read_table
-from fishjax.survey.counting import Summary, count
-from fishjax.survey.deployments import Deployment, matching
+from fishjax.media.user_tables import Row, parse_table
+from fishjax.progress import log
+from fishjax.survey.deployments import Deployment, match_cell
+from fishjax.survey.naming import UNNAMED, nearly_same
 
 
-class Manual(NamedTuple):
-    """A count of one frame, by its number or time, or else a MaxN. No label means all fish."""
+class Sample(NamedTuple):
+    """What a person counted: one frame, by its number or its time, or else the MaxN of `files`."""
 
-    where: str
-    file: str
-    label: str
+    name: str  # Of a file or a deployment.
+    files: tuple[str, ...]
     frame: int | None
     time: float | None
+
+
+class ManualCount(NamedTuple):
+    where: str
+    sample: Sample
+    label: str  # Empty for all fish.
     manual: int
+    from_points: bool  # EventMeasure also exports the points that lie outside the counted periods.
+
+
+class FileCounts(NamedTuple):
+    """What fishjax counted in one file: only the frames that its deployment includes."""
+
+    frames: Int[np.ndarray, " n"]
+    times: Float[np.ndarray, " n"]  # Seconds since the start of this file.
+    counts: Mapping[str, Int[np.ndarray, " n"]]  # By label. One that was not seen may be absent.
+    offset: float = 0  # The seconds of its deployment's earlier chapters.
 
 
 class Compared(NamedTuple):
-    file: str
+    """A row of `comparison.csv`."""
+
+    file: str  # Or the name of a deployment.
     label: str
-    frame: int | None  # The nearest that was looked at; None for a MaxN.
+    frame: int | None  # The nearest that was sampled; None for a MaxN.
     manual: int
     fishjax: int
     difference: int
 
 
-class _Count(NamedTuple):
-    frame: int
-    time: float
-    fish: collections.Counter[str]
+def _sample(row: Row, names: Collection[str], deployments: Mapping[str, Deployment]) -> Sample:
+    """A file's name means that chapter alone, even if it also names an unnamed deployment."""
+    stated, code = row.text("file"), row.text("deployment") or row.text("opcode")
+    frame = row.whole("frame") if row.text("frame") and "maxn" not in row.cells else None
+    time = row.seconds("time_s") if row.text("time_s") and "maxn" not in row.cells else None
+    is_maxn = frame is None and time is None
+    if is_maxn and stated and code in deployments and len(deployments[code].files) > 1:
+        raise InputError(f"{row.where}: is this the MaxN of {stated} or of {code}? Give only one.")
+    name = stated or code
+    if name in deployments and stated not in names:
+        files = deployments[name].files
+    elif name and not stated and name not in names:
+        raise InputError(f"{row.where}: --deployments has no deployment called {code!r}.")
+    else:
+        files = tuple(match_cell(name, names, row.where, code))
+        joined = [one.name for one in deployments.values() if one.files == files]
+        if len(files) > 1 and not joined:
+            raise InputError(f"{row.where}: {stated!r} is more than one file, but no deployment.")
+        name = joined[0] if len(files) > 1 else files[0]
+    if frame is not None and len(files) > 1:
+        raise InputError(f"{row.where}: {name} has several files. Name the one with that frame.")
+    timed = any(re.match("time|frame|sec|min", column) for column in row.cells)
+    if is_maxn and timed and "maxn" not in row.cells and is_video(Path(files[0])):
+        raise InputError(f"{row.where}: give its moment in a column called frame or time_s.")
+    return Sample(name, files, frame, time if frame is None else None)
 
 
-def read_manual(path: Path, names: Collection[str], plans: Sequence[Deployment]) -> list[Manual]:
-    found, deployed = [], {plan.name: plan.files[0] for plan in plans}
-    for row in read_table(path, "file"):
-        stated = row.text("file")
-        file, *others = (
-            [deployed[stated]] if stated in deployed else matching(stated, names, row.where)
-        )
-        if others:
-            raise InputError(f"{row.where}: {stated!r} is more than one file.")
-        label = row.text("label") or row.text("species")
-        if "maxn" in row.cells:
-            found.append(Manual(row.where, file, label, None, None, row.whole("maxn")))
-        else:
-            frame = row.whole("frame") if row.text("frame") else None
-            time = row.seconds("time_s") if row.text("time_s") else None
-            timed = [name for name in row.cells if re.match("time|frame|sec", name)]
-            if frame is None and time is None and timed and is_video(Path(file)):
-                raise InputError(
-                    f"{row.where}: give its moment in a column called frame or time_s."
-                )
-            found.append(Manual(row.where, file, label, frame, time, row.whole("count")))
-    return found
+def parse_manual(
+    content: bytes, source: str, names: Collection[str], deployments: Sequence[Deployment]
+) -> list[ManualCount]:
+    """The counts of a user's table, or of EventMeasure's Points table.
+
+    The arguments are those of `parse_deployments`, and what it returned.
+    """
+    headers = itertools.product(("file", "deployment", "opcode"), ("maxn", "count"))
+    rows = parse_table(content, source, *headers, ("filename", "frame", "imagecol", "number"))
+    points = any({"pointindex", "imagecol"} & row.cells.keys() for row in rows)
+    by_name = {deployment.name: deployment for deployment in deployments}
+    found: dict[tuple[Sample, str], ManualCount] = {}
+    for row in eventmeasure.read_points(rows) if points else rows:
+        sample = _sample(row, names, by_name)
+        label = " ".join((row.text("label") or eventmeasure.species_name(row)).split())
+        number = row.whole("maxn" if "maxn" in row.cells else "count")
+        count = ManualCount(row.where, sample, label, number, points)
+        if (first := found.setdefault((sample, label.casefold()), count)) is not count:
+            raise InputError(f"{row.where} counts the same fish as {first.where}. Keep one total.")
+    return list(found.values())
 
 
-def _beside(row: Manual, summary: Summary, counts: list[_Count]) -> Compared:
-    frame, ours = None, summary.maxn(row.label) if row.label else max(summary.curve.values())
-    if (wanted := row.time if row.frame is None else row.frame) is not None:
-        places = np.array([c.time if row.frame is None else c.frame for c in counts])
-        if not counts or np.abs(places - wanted).min() > np.diff(places).max(initial=0):
-            raise InputError(f"{row.where}: that moment of {row.file} was not counted.")
-        frame, _, fish = counts[np.abs(places - wanted).argmin()]
-        ours = fish[row.label] if row.label else fish.total()
-    return Compared(row.file, row.label, frame, row.manual, ours, ours - row.manual)
+def _counted(sample: Sample, files: list[FileCounts]) -> tuple[int | None, dict[str, int]] | None:
+    """The frame to compare, and its count by label, with all fish under "". None if not counted."""
+    frames = np.concatenate([file.frames for file in files])
+    if not len(frames):
+        return None
+    counts = {
+        label: np.concatenate([f.counts.get(label, np.zeros_like(f.frames)) for f in files])
+        for label in {label for file in files for label in file.counts}
+    }
+    counts[""] = sum(counts.values(), np.zeros_like(frames))
+    wanted = sample.time if sample.frame is None else sample.frame
+    if wanted is None:
+        return None, {label: int(column.max()) for label, column in counts.items()}
+    times = np.concatenate([file.times + file.offset - files[0].offset for file in files])
+    places = times if sample.frame is None else frames
+    nearest = np.abs(places - wanted).argmin()
+    step = np.median(np.diff(places)) if len(places) > 1 else 0
+    if abs(places[nearest] - wanted) > step:
+        return None
+    return int(frames[nearest]), {label: int(column[nearest]) for label, column in counts.items()}
 
 
-def compare(
-    manual: Sequence[Manual], summaries: Sequence[Summary], labels: Collection[str]
-) -> list[Compared]:
-    """Rows for a file that failed are left out."""
-    known, by_file = {label.casefold(): label for label in labels}, collections.defaultdict(list)
-    for row in manual:
-        if row.label and row.label.casefold() not in known:
+def _by_label(rows: list[ManualCount], labels: Collection[str]) -> dict[str, int]:
+    """One sample's manual counts by the survey's labels, or their sum if it has no species."""
+    known = {label.casefold(): label for label in ("", *labels)}
+    unknown = [row for row in rows if row.label.casefold() not in known]
+    pooled = bool(unknown) and len(labels) == 1
+    sample = rows[0].sample
+    has_moment = sample.frame is not None or sample.time is not None
+    if pooled and (has_moment or not is_video(Path(sample.files[0]))):
+        if rows[0].from_points or all(row.label for row in rows):
+            return {"": sum(row.manual for row in rows)}
+        return {"": next(row.manual for row in rows if not row.label)}
+    for row in unknown:
+        # The MaxNs of several species do not add up to that of all fish.
+        if pooled or (not row.from_points and any(nearly_same(row.label, x) for x in labels)):
             raise InputError(
                 f"{row.where}: the survey has no label {row.label!r}. Leave it blank to compare "
                 f"all fish, or choose from: {', '.join(labels)}."
             )
-        by_file[row.file].append(row._replace(label=known.get(row.label.casefold(), "")))
+    return {known.get(row.label.casefold(), row.label): row.manual for row in rows}
+
+
+def compare(
+    manual: Sequence[ManualCount], counts: Mapping[str, FileCounts], labels: Collection[str]
+) -> list[Compared]:
+    """Both counts of each sample. A species that only one side found is compared with 0.
+
+    Args:
+        manual: what `parse_manual` returned.
+        counts: by file; only those of the samples are read. A file that failed is absent, and
+            its samples are left out.
+        labels: all the survey's labels: the model's classes, and the names that were given.
+    """
+    samples = collections.defaultdict(list)
+    for row in manual:
+        if all(file in counts for file in row.sample.files):
+            samples[row.sample].append(row)
     compared = []
-    for summary in summaries:
-        for file in (file for file in summary.recording.files if file.name in by_file):
-            counts = [_Count(m.frame, m.time, count(m)) for _, m in summary.recording.counted(file)]
-            compared += [_beside(row, summary, counts) for row in by_file[file.name]]
+    for sample, rows in samples.items():
+        theirs = _by_label(rows, labels)
+        counted = _counted(sample, [counts[file] for file in sample.files])
+        if counted is None:
+            message = f"{rows[0].where}: that moment of {sample.name} was not counted."
+            if not rows[0].from_points:
+                raise InputError(message)
+            log.warning("%s It is left out of the comparison.", message)
+            continue
+        frame, ours = counted
+        if theirs.keys() - {"", UNNAMED}:
+            found = sorted(label for label in ours.keys() - {"", UNNAMED} if ours[label])
+            theirs |= {label: 0 for label in found if label not in theirs}
+        for label, number in theirs.items():
+            own = ours.get(label, 0)
+            compared.append(Compared(sample.name, label, frame, number, own, own - number))
     return compared

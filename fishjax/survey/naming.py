@@ -1,97 +1,119 @@
-"""Species from a few named tracks: the others take the name of the track that they look like."""
+"""Species for a survey's tracks, from the few tracks that a person has named."""
 
-import functools
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+import collections
+import difflib
+import itertools
+import re
+from collections.abc import Collection, Mapping
+from typing import Literal, NamedTuple
 
-import jax
 import numpy as np
-import safetensors.numpy
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from fishjax.errors import InputError
-from fishjax.media import images
-from fishjax.media.files import write_file
-from fishjax.media.user_tables import read_table
-from fishjax.models.encoders import Encoder
-from fishjax.models.layers import normalise
-from fishjax.models.variables import Variables
-from fishjax.progress import progress
-from fishjax.survey.sightings import CROP
-from fishjax.survey.tracks import NOT_A_FISH, Watched
+from fishjax.media.user_tables import parse_table
+from fishjax.progress import log
 
-_ALIKE = 0.5  # The least cosine at which a track takes another's name.
+NOT_A_FISH = "not a fish"  # A track of this name is rejected, and counts nowhere.
+UNNAMED = "fish"  # The one class of a model that knows no species.
+MIN_CHANCE = 0.9  # Of being right, for a suggestion to become a track's label.
 
 
-def read_names(path: Path) -> dict[int, str]:
-    """Names that differ only in case or spacing are one species, spelt as it first is."""
+class TrackName(NamedTuple):
+    """What is known of a track's species.
+
+    Attributes:
+        label: None where the track keeps the model's label.
+        named_by: `user` for a name that was given, and `likeness` for one that was guessed.
+        suggestion: the likeliest species of a track that no one has named.
+        suggestion_score: its chance of being right.
+    """
+
+    label: str | None = None
+    named_by: Literal["user", "likeness", "model"] = "model"
+    suggestion: str = ""
+    suggestion_score: float | None = None
+
+
+def parse_names(content: bytes, source: str) -> dict[int, str]:
+    """The name of each track in a `track,species` table. `source` is what messages call it."""
     names: dict[int, str] = {}
-    spellings = {NOT_A_FISH: NOT_A_FISH}
-    for row in read_table(path, "track", "species"):
+    for row in parse_table(content, source, ("track", "species")):
         if species := " ".join(row.text("species").split()):
-            species, track = spellings.setdefault(species.casefold(), species), row.whole("track")
-            if names.setdefault(track, species) != species:
+            track = row.whole("track")
+            if names.setdefault(track, species).casefold() != species.casefold():
                 raise InputError(
                     f"{row.where}: track {track} is both {names[track]} and {species}."
                 )
     return names
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _look(spec: Encoder, params: Variables, portrait: Array) -> Float[Array, " d"]:
-    """The encoder's last features, over the middle of the portrait where the fish is."""
-    maps: Any = spec.module.apply({"params": params}, normalise(portrait[None]))
-    last = maps[-1][0]
-    weights = np.hanning(len(last) + 2)[1:-1] ** 2
-    return jax.nn.standardize(
-        weights @ (weights @ last.reshape(len(last), -1)).reshape(len(last), -1)
-    )
+def nearly_same(first: str, second: str) -> bool:
+    """Whether two names differ by a letter or two, other than as `sp1` and `sp2` or `cod A` do."""
+    first, second = (re.sub(r"\d+$| \w$", "", name.casefold()) for name in (first, second))
+    steps = difflib.SequenceMatcher(None, first, second).get_opcodes()
+    edits = sum(max(b - a, d - c) for step, a, b, c, d in steps if step != "equal")
+    return 0 < edits <= (2 if min(len(first), len(second)) > 3 else 1)
 
 
-def looks(file: Watched, spec: Encoder, params: Variables) -> dict[int, np.ndarray]:
-    """A vector for each track that has a portrait. They are kept beside the file's sightings."""
-    path = file.lines.with_name("looks.safetensors")
-    if not path.exists():
-        side, made = round(CROP / spec.multiple) * spec.multiple, {}
-        for key, track in file.tracks.items():
-            portraits = [images.decode_image(jpeg, "a portrait") for jpeg in file.portraits(track)]
-            if portraits:
-                made[str(key)] = np.mean(
-                    [_look(spec, params, images.resize(p, (side, side))) for p in portraits], 0
-                )
-        write_file(path, safetensors.numpy.save(made))
-    return {file.tracks[int(key)].number: x for key, x in safetensors.numpy.load_file(path).items()}
+def _respelt(given: Mapping[int, str], known: Collection[str]) -> dict[int, str]:
+    """Names that differ only in case take the `known` spelling, or else the commonest."""
+    spellings = {name.casefold(): name for name in known}
+    for name, _ in collections.Counter(given.values()).most_common():
+        chosen = spellings.setdefault(name.casefold(), name)
+        if chosen not in (name, NOT_A_FISH):
+            log.warning("The name %r is taken for %r: they differ only in case.", name, chosen)
+    return {track: spellings[name.casefold()] for track, name in given.items()}
 
 
-def spread(names: dict[int, str], vectors: dict[int, np.ndarray]) -> dict[int, str]:
-    """For each track that is enough like a named one, that one's name."""
-    if not (named := sorted(names.keys() & vectors.keys())):
-        return {}
-    units = {number: x / (np.linalg.norm(x) + 1e-9) for number, x in vectors.items()}
-    examples, guessed = np.array([units[number] for number in named]), {}
-    for number, unit in units.items():
-        if (likeness := examples @ unit).max() > _ALIKE:
-            guessed[number] = names[named[likeness.argmax()]]
-    return guessed
+def _typos(given: Mapping[int, str], known: Collection[str]) -> set[str]:
+    """Each name that is nearly the same as a `known` name, or as one that is given as often."""
+    uses = collections.Counter(given.values())
+    typos = set()
+    for name, other in itertools.product(uses, dict.fromkeys([*known, *uses])):
+        rarer = other in known or uses[name] <= uses[other]
+        if name not in known and rarer and nearly_same(name, other):
+            typos.add(name)
+            track = min(track for track in given if given[track] == name)
+            message = "Is %r (track %d) a typo for %r? It is not given to any other track."
+            log.warning(message, name, track, other)
+    return typos
+
+
+def _suggest(
+    embeddings: Float[np.ndarray, "n d"], named: list[int], species: list[str]
+) -> tuple[list[str], Float[np.ndarray, " n"]]:
+    units = embeddings - embeddings.mean(0)
+    units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-9
+    similarity = units @ units[named].T
+    return [species[i] for i in similarity.argmax(1)], similarity.max(1).clip(0, 1) / 2
 
 
 def name_tracks(
-    files: Sequence[Watched], names: dict[int, str], encoder: tuple[Encoder, Variables] | None
-) -> None:
-    """Sets the tracks' labels. With no `encoder`, only the named tracks change."""
-    tracks = {track.number: track for file in files for track in file.tracks.values()}
-    if lost := sorted(names.keys() - tracks.keys()):
-        raise InputError(f"--names lists track {lost[0]}, which this survey does not have.")
-    guessed = {}
-    if encoder and names:
-        spec, params = encoder[0], jax.device_put(encoder[1])
-        vectors = {
-            n: x
-            for f in progress(files, "Comparing tracks")
-            for n, x in looks(f, spec, params).items()
-        }
-        guessed = spread(names, vectors)
-    for number, label in (guessed | names).items():
-        tracks[number].label = label
-        tracks[number].named_by = "user" if number in names else "likeness"
+    given: Mapping[int, str],
+    embeddings: Mapping[int, Float[np.ndarray, " d"]],
+    classes: Collection[str] = (UNNAMED,),
+) -> dict[int, TrackName]:
+    """The name or suggestion of each track that has one. The others are as `TrackName()`.
+
+    Args:
+        given: the names that a person gave, by track. Take the survey's labels from the result,
+            in which names that differ only in case are spelt alike.
+        embeddings: by track, the mean of `Predictor.embed` over its crops. Tracks may be absent.
+        classes: the model's. One that knows species is only corrected, so nothing is guessed.
+    """
+    known = NOT_A_FISH, *classes
+    given = _respelt(given, known)
+    withheld = _typos(given, known) | {*known}
+    result = {track: TrackName(name, "user") for track, name in given.items()}
+    tracks = list(embeddings)
+    named = [i for i, track in enumerate(tracks) if given.get(track, NOT_A_FISH) not in withheld]
+    if len(classes) > 1 or not named:
+        return result
+    vectors = np.stack(list(embeddings.values()))
+    guesses, chances = _suggest(vectors, named, [given[tracks[i]] for i in named])
+    for track, guess, chance in zip(tracks, guesses, chances.round(3).tolist(), strict=True):
+        guessed = TrackName(guess, "likeness", guess, chance)
+        suggested = TrackName(None, "model", guess, chance)
+        result.setdefault(track, guessed if chance >= MIN_CHANCE else suggested)
+    return result

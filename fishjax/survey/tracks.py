@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fishjax.survey import sightings
+from fishjax.survey.naming import NOT_A_FISH
 
-NOT_A_FISH = "not a fish"  # A track of this name is left out of everything.
 _PORTRAITS = 3
 _BRIEF = 0.25  # Seconds. A fish that is seen for less loses some of its score.
 

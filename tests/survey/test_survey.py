@@ -256,7 +256,7 @@ def test_names_give_counts_by_species_to_compare_with_manual_ones(survey, out, t
     assert survey(names=tmp_path / "names.csv") == 0
     assert {(r["track"], r["label"], r["named_by"]) for r in table(out / "tracks.csv")} >= {
         ("3", "cod", "user"),
-        ("4", "cod", "likeness"),
+        ("4", "fish", "model"),
     }
 
 
