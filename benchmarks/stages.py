@@ -18,8 +18,8 @@ from pathlib import Path
 
 import fishjax
 from fishjax.media import images, video
-from fishjax.media.discovery import is_video
-from fishjax.media.files import MEDIA_SUFFIXES, find_files
+from fishjax.media.discovery import find_footage, is_video
+from fishjax.media.files import find_files
 from fishjax.sequences import evenly_spaced
 
 _STILLS = 40
@@ -36,7 +36,7 @@ def _command(*flags: str) -> None:
 
 
 def _read(source: Path) -> None:
-    for path in find_files(source, MEDIA_SUFFIXES).values():
+    for path in find_footage(source).files.values():
         if is_video(path):
             sum(1 for _ in video.read_frames(path))
         else:

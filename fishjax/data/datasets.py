@@ -15,8 +15,8 @@ from fishjax.errors import InputError
 from fishjax.formats.label_files import DatasetLabels
 from fishjax.formats.splits import SPLITS
 from fishjax.media import images
-from fishjax.media.discovery import is_video
-from fishjax.media.files import MEDIA_SUFFIXES, digest, find_files
+from fishjax.media.discovery import find_footage, is_video
+from fishjax.media.files import digest, find_files
 from fishjax.progress import progress
 from fishjax.threads import threaded_map
 
@@ -162,13 +162,13 @@ class Dataset:
         The demo has stills, or on request `videos`.
         """
         if self.name == "demo" and videos:
-            return find_files(demo_video.demo_videos(), MEDIA_SUFFIXES)
+            return find_footage(demo_video.demo_videos()).files
         if self.name == "demo":
             root = demo.demo_folder()
             names = f"{split}_" if split else ""
             return {n: path for n, path in find_files(root).items() if path.name.startswith(names)}
         if self.name == "footage" and split in (None, "train"):
-            if not (found := find_files(self.root, MEDIA_SUFFIXES)):
+            if not (found := find_footage(self.root).files):
                 raise InputError(f"There is no picture or video in {self.root}.")
             return found
         if split:

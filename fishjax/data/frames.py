@@ -20,7 +20,7 @@ class Frame:
     read_image: Callable[[], bytes]
     empty: bool = False  # Known to show no fish.
     read_plate: Callable[[], bytes] | None = None
-    restless: Motion | None = None  # Where its video is nearly always astir, as weed is.
+    persistent_motion: Motion | None = None  # Where its video nearly always moves, as weed does.
 
     def image(self, longest: int | None = None) -> images.Rgb:
         return images.decode_image(self.read_image(), self.name, longest)
@@ -30,16 +30,16 @@ class Frame:
             images.decode_image(self.read_plate(), self.name, longest) if self.read_plate else None
         )
 
-    def stirring(self) -> tuple[images.Mask, images.Mask] | None:
-        """At a small size, all that differs from the plate, and the part that seldom does."""
+    def motion_masks(self) -> tuple[images.Mask, images.Mask] | None:
+        """Low-resolution masks of all motion and of transient motion, or None with no plate."""
         if (plate := self.plate(480)) is None:
             return None
         moved = motion(self.image(480), plate)
-        usual = () if self.restless is None else self.restless.view(np.uint8)
-        new = moved.copy()
-        for kind, where in zip(new, usual, strict=False):
+        persistent = () if self.persistent_motion is None else self.persistent_motion.view(np.uint8)
+        transient = moved.copy()
+        for kind, where in zip(transient, persistent, strict=False):
             kind &= images.resize(where, kind.shape) == 0
-        return moved.max(0), new.max(0)
+        return moved.max(0), transient.max(0)
 
 
 class MaskedFrame(NamedTuple):
@@ -82,5 +82,5 @@ class BoxSplit:
     frames: list[BoxedFrame]
     digest: str
     classes: tuple[str, ...] = ("fish",)
-    notes: dict[str, int] = dataclasses.field(default_factory=dict)  # On what was mended.
+    notes: dict[str, int] = dataclasses.field(default_factory=dict)  # Counts of repaired labels.
     samples: dict[str, list[Path]] = dataclasses.field(default_factory=dict)  # Crops, by class.

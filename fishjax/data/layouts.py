@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fishjax.errors import InputError
 from fishjax.formats.splits import SPLIT_FOLDERS, SPLITS, hashed_splits
+from fishjax.media.discovery import find_footage, is_video
 from fishjax.media.files import find_files
 from fishjax.media.user_tables import read_table
 
@@ -33,7 +34,8 @@ def _stem(name: str) -> str:
 
 def footage(root: Path) -> Layout:
     """A picture, or a folder of them, with no masks."""
-    if not (images := find_files(root)):
+    images = {name: path for name, path in find_footage(root).files.items() if not is_video(path)}
+    if not images:
         raise InputError(f"There is no picture in {root}.")
     return {
         "train": [Entry(name, path, None, in_empty_folder(name)) for name, path in images.items()]

@@ -1,4 +1,4 @@
-"""Varied frames to learn from, out of any amount of pictures and video, within a fixed budget."""
+"""Sampling a fixed budget of varied training frames from any amount of pictures and video."""
 
 import concurrent.futures
 import contextlib
@@ -21,58 +21,60 @@ from fishjax.media.plates import PLATE_WINDOW, PlatedFrame, motion, persistent_m
 from fishjax.progress import log, progress
 from fishjax.sequences import evenly_spaced
 
-_STRETCHES = 60  # Of video, over all files. Each gives one plate and some frames.
-_FROM_EACH = 50  # The most frames of one stretch. More would be much alike.
-_LONGEST = 1344
-_SPARE, _LOOKS = 3, 25  # Frames that are looked at: for each that is kept, and at least.
+_MAX_CLIPS = 60  # Over all videos. A clip is `PLATE_WINDOW` frames long, and has one plate.
+_MAX_FRAMES_PER_CLIP = 50  # More would be near duplicates.
+_MAX_SIDE = 1344
+_CANDIDATES_PER_FRAME, _MIN_CANDIDATES = 3, 25
 
 
-def _stretches(headers: dict[str, video.VideoHeader]) -> list[tuple[str, Fraction]]:
-    """Where each starts. Every file has one before any has two, and longer files have more."""
-    offered = []
+def _clip_starts(headers: dict[str, video.VideoHeader]) -> list[tuple[str, Fraction]]:
+    """Each clip's file and start. Every file has one before any has two; longer files have more."""
+    by_video = []
     for name, header in headers.items():
-        count = min(max((header.frames or 0) // PLATE_WINDOW, 1), _STRETCHES)
+        count = min(max((header.frames or 0) // PLATE_WINDOW, 1), _MAX_CLIPS)
         starts = [Fraction(header.seconds) * i / count for i in range(count)]
-        offered.append([(name, start) for start in starts])
-    firsts = evenly_spaced([found[0] for found in offered], _STRETCHES)
-    others = evenly_spaced([x for found in offered for x in found[1:]], _STRETCHES - len(firsts))
+        by_video.append([(name, start) for start in starts])
+    firsts = evenly_spaced([found[0] for found in by_video], _MAX_CLIPS)
+    others = evenly_spaced([x for found in by_video for x in found[1:]], _MAX_CLIPS - len(firsts))
     return sorted(firsts + others)
 
 
-def _kept(image: images.Rgb) -> Callable[[], bytes]:
+def _jpeg_reader(image: images.Rgb) -> Callable[[], bytes]:
     return functools.partial(bytes, images.encode_image(image, ".jpg"))
 
 
-def _chosen(frames: list[PlatedFrame], activity: list[float], count: int) -> list[PlatedFrame]:
-    """From each of `count` spans of time the busiest frame, or from every third the middle one."""
+def _select_frames(
+    frames: list[PlatedFrame], activity: list[float], count: int
+) -> list[PlatedFrame]:
+    """One frame from each of `count` spans: that with most motion, or in every third the middle."""
     spans = [span for span in np.array_split(range(len(frames)), count) if len(span)]
     return [
-        frames[span[len(span) // 2] if turn % 3 == 1 else max(span, key=activity.__getitem__)]
-        for turn, span in enumerate(spans)
+        frames[span[len(span) // 2] if index % 3 == 1 else max(span, key=activity.__getitem__)]
+        for index, span in enumerate(spans)
     ]
 
 
 def _from_video(name: str, path: Path, start: Fraction, count: int) -> list[Frame]:
-    every = max(PLATE_WINDOW // max(_SPARE * count, _LOOKS), 1)
-    with contextlib.closing(video.read_frames_from(path, start)) as shots:
-        stretch = itertools.islice(shots, PLATE_WINDOW)
-        looked = list(with_plates(stretch, lambda shot: shot.number % every == 0, _LONGEST))
-    moved = {f.number: motion(f.image, f.plate) for f in looked if f.plate is not None}
-    activity = [0.0] * len(looked)
+    stride = max(PLATE_WINDOW // max(_CANDIDATES_PER_FRAME * count, _MIN_CANDIDATES), 1)
+    with contextlib.closing(video.read_frames_from(path, start)) as decoded:
+        clip = itertools.islice(decoded, PLATE_WINDOW)
+        candidates = list(with_plates(clip, lambda frame: frame.number % stride == 0, _MAX_SIDE))
+    moved = {f.number: motion(f.image, f.plate) for f in candidates if f.plate is not None}
+    activity = [0.0] * len(candidates)
     extras: dict[str, Any] = {}
     if moved:
-        usual = persistent_motion(moved.values())
-        activity = [float(np.mean(moved.get(f.number, False) & ~usual)) for f in looked]
-        plate = next(frame.plate for frame in looked if frame.plate is not None)
-        extras = {"read_plate": _kept(plate), "restless": usual}
+        persistent = persistent_motion(moved.values())
+        activity = [float(np.mean(moved.get(f.number, False) & ~persistent)) for f in candidates]
+        plate = next(frame.plate for frame in candidates if frame.plate is not None)
+        extras = {"read_plate": _jpeg_reader(plate), "persistent_motion": persistent}
     return [
         Frame(
             f"{name}/{float(frame.time):.4f}",
-            _kept(frame.image),
+            _jpeg_reader(frame.image),
             empty=in_empty_folder(name),
             **extras if frame.number in moved else {},
         )
-        for frame in _chosen(looked, activity, count)
+        for frame in _select_frames(candidates, activity, count)
     ]
 
 
@@ -84,11 +86,11 @@ def _from_still(name: str, path: Path) -> list[Frame]:
 def sample(files: dict[str, Path], most: int, tolerant: bool) -> Split:
     """About `most` frames of video, and up to `most` stills of each kind: empty, and the rest.
 
-    If `tolerant`, a file that cannot be read is passed over.
+    If `tolerant`, a file that cannot be read is skipped with a warning.
     """
 
     @contextlib.contextmanager
-    def guarded() -> Iterator[None]:
+    def skip_if_tolerant() -> Iterator[None]:
         try:
             yield
         except (InputError, PermissionError) as error:
@@ -98,18 +100,18 @@ def sample(files: dict[str, Path], most: int, tolerant: bool) -> Split:
 
     headers, stills = {}, [name for name in files if not is_video(files[name])]
     for name in (name for name, path in files.items() if is_video(path)):
-        with guarded():
+        with skip_if_tolerant():
             headers[name] = video.read_header(files[name])
-    stretches = _stretches(headers)
-    count = min(max(most // max(len(stretches), 1), 1), _FROM_EACH)
+    clips = _clip_starts(headers)
+    count = min(max(most // max(len(clips), 1), 1), _MAX_FRAMES_PER_CLIP)
     kinds = ([name for name in stills if in_empty_folder(name) == empty] for empty in (True, False))
     chosen = sorted(name for kind in kinds for name in evenly_spaced(kind, 2 * most))
     frames = []
     with concurrent.futures.ThreadPoolExecutor(2) as threads:
         jobs = [threads.submit(_from_still, name, files[name]) for name in chosen]
-        jobs += [threads.submit(_from_video, n, files[n], start, count) for n, start in stretches]
+        jobs += [threads.submit(_from_video, n, files[n], start, count) for n, start in clips]
         for job in progress(jobs, "Sampling"):
-            with guarded():
+            with skip_if_tolerant():
                 frames += job.result()
     if not frames:
         raise InputError("None of the files can be read, so there is nothing to learn from.")

@@ -11,7 +11,8 @@ from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes
 from fishjax.formats.splits import SPLITS
 from fishjax.formats.xml_file import Element, read_xml
 from fishjax.media import video
-from fishjax.media.files import VIDEO_SUFFIXES, digest, find_files
+from fishjax.media.discovery import find_videos
+from fishjax.media.files import digest, find_files
 from fishjax.media.plates import PlatedFrame, with_plates
 
 PROTOCOLS = ("unseen", "mixed")
@@ -54,7 +55,7 @@ def _set(root: Path, folder: str, notes: Notes) -> list[ImageLabels]:
     """A sheet for each frame that has an entry. The others were not labelled, and are not empty."""
     if not (root / folder).is_dir():
         return []
-    videos = {path.stem: path for path in find_files(root / folder, VIDEO_SUFFIXES).values()}
+    videos = {path.stem: path for path in find_videos(root / folder).values()}
     found = []
     for source in find_files(root / folder, (".xml",)).values():
         frames: dict[int, list[Box]] = collections.defaultdict(list)

@@ -16,7 +16,8 @@ from fishjax.formats import label_files
 from fishjax.formats.detections import polygon_text, rounded
 from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes, Outline
 from fishjax.media import video
-from fishjax.media.files import VIDEO_SUFFIXES, find_files
+from fishjax.media.discovery import find_videos
+from fishjax.media.files import find_files
 from fishjax.media.tables import open_text
 from fishjax.sequences import evenly_spaced
 from fishjax.structures import FrameInstances, Instances
@@ -112,8 +113,7 @@ def _video_sheets(
 def read(root: Path) -> DatasetLabels:
     """Only frames with a row are used: a frame with none may never have been looked at."""
     stills, videos = (
-        label_files.PictureIndex(found)
-        for found in (find_files(root), find_files(root, VIDEO_SUFFIXES))
+        label_files.PictureIndex(found) for found in (find_files(root), find_videos(root))
     )
     found: dict[str, ImageLabels] = {}
     notes = Notes()

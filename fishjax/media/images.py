@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pillow_heif
 from jaxtyping import Bool, Shaped, UInt8
 from PIL import ExifTags, Image, ImageOps
 
@@ -18,12 +19,13 @@ MAX_PIXELS = 160_000_000
 Rgb = UInt8[np.ndarray, "h w 3"]
 Mask = Bool[np.ndarray, "h w"]
 
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Ours is the limit.
+pillow_heif.register_heif_opener(thumbnails=False)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # See MAX_PIXELS.
 
 
 @contextlib.contextmanager
 def open_image(content: bytes, name: object) -> Iterator[Image.Image]:
-    """A picture of a sane size. A fault met while decoding it is reported under `name`."""
+    """A Pillow image of at most `MAX_PIXELS`. Decoding errors become `InputError`s about `name`."""
     too_large = f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels."
     try:
         with Image.open(io.BytesIO(content)) as picture:
@@ -36,7 +38,7 @@ def open_image(content: bytes, name: object) -> Iterator[Image.Image]:
         raise InputError(too_large) from error
     except Image.UnidentifiedImageError as error:
         raise InputError(f"{name} is not a picture, or its start is damaged.") from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise InputError(f"{name} is damaged: {error}") from error
 
 
@@ -54,12 +56,12 @@ def image_size(content: bytes, name: object) -> tuple[int, int]:
     """The upright (height, width)."""
     with open_image(content, name) as picture:
         # Pillow already gives a TIFF's upright size.
-        turned = _orientation(picture) in (5, 6, 7, 8) and picture.format != "TIFF"
-        return picture.size if turned else (picture.height, picture.width)
+        transposed = _orientation(picture) in (5, 6, 7, 8) and picture.format != "TIFF"
+        return picture.size if transposed else (picture.height, picture.width)
 
 
 def decode_image(content: bytes, name: object, longest: int | None = None) -> Rgb:
-    """An upright RGB picture. A JPEG may come smaller, and sooner, but not under `longest` px."""
+    """An upright RGB picture. For speed, a JPEG may be reduced to no less than `longest` pixels."""
     with open_image(content, name) as picture:
         if longest:
             scale = min(longest / max(picture.size), 1)
@@ -78,7 +80,7 @@ def decode_image(content: bytes, name: object, longest: int | None = None) -> Rg
 
 
 def decode_mask(content: bytes, name: object) -> Mask:
-    """Fish is whatever is not black or 0: so 1, 255, a colour or an instance's id."""
+    """A mask that is true wherever the picture is not black: 1, 255, a colour or an instance id."""
     with open_image(content, name) as picture:
         upright = ImageOps.exif_transpose(picture)
         if picture.format == "JPEG":  # Compression leaves specks around each edge.
@@ -89,12 +91,13 @@ def decode_mask(content: bytes, name: object) -> Mask:
         rgba = np.asarray(upright.convert("RGBA"))
         coloured, opaque = rgba[..., :3].any(-1), rgba[..., 3] > 0
         if picture.mode == "P" and opaque.all() and (coloured.all() or not coloured.any()):
-            return np.asarray(upright) != 0  # The palette's colours say nothing.
-        return opaque & (coloured | (not opaque.all() and not (coloured & opaque).any()))
+            return np.asarray(upright) != 0  # The palette has no black, or only black.
+        is_black_on_transparent = not opaque.all() and not (coloured & opaque).any()
+        return opaque if is_black_on_transparent else opaque & coloured
 
 
 def resize(image: Shaped[np.ndarray, "h w *c"], size: tuple[int, ...]) -> np.ndarray:
-    """To (height, width), averaging over areas when it shrinks."""
+    """The image at `size`, (height, width): area-averaged if smaller, and bilinear if larger."""
     while image.shape[0] >= 2 * size[0] and image.shape[1] >= 2 * size[1]:
         if image.shape[0] % 2 or image.shape[1] % 2:
             break
@@ -113,20 +116,29 @@ def shrink(image: Shaped[np.ndarray, "h w *c"], longest: int) -> np.ndarray:
 
 
 def match_orientation(canvas: tuple[int, int], size: tuple[int, ...]) -> tuple[int, int]:
-    """`canvas`, turned if need be so that it is tall where `size` is."""
+    """`canvas`, transposed if need be to be portrait or landscape as `size` is."""
     return canvas if (canvas[0] - canvas[1]) * (size[0] - size[1]) >= 0 else (canvas[1], canvas[0])
 
 
 def fit_scale(size: tuple[int, ...], canvas: tuple[int, int]) -> float:
-    """The scale at which a picture just fits a canvas that is the same way up."""
+    """The scale at which a picture just fits a canvas of the same orientation."""
     return min(max(canvas) / max(size), min(canvas) / min(size))
 
 
 def encode_image(image: np.ndarray, suffix: str, quality: int = 95) -> bytes:
     """An RGB or grey picture, or a mask as 0/255, in the format of `suffix`."""
     pixels = image.astype(np.uint8) * 255 if image.dtype == bool else image
-    how = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
-    return cv2.imencode(suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels, how)[1].tobytes()
+    if suffix.lower() not in (".jpg", ".jpeg", ".png"):  # OpenCV is faster, but has fewer formats.
+        stream, image_format = io.BytesIO(), Image.registered_extensions()[suffix.lower()]
+        options = {"WEBP": {"lossless": True}, "TIFF": {"compression": "tiff_lzw"}}
+        Image.fromarray(pixels).save(
+            stream, image_format, **options.get(image_format, {"quality": quality})
+        )
+        return stream.getvalue()
+    flags = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels, flags)[
+        1
+    ].tobytes()
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

@@ -12,16 +12,18 @@ from jaxtyping import Bool, Float
 from fishjax.media.images import Mask, Rgb, resize, shrink
 from fishjax.media.video import VideoFrame
 
-_EVERY, _SAMPLES = 10, 25  # A plate is the median of 25 frames, 10 apart.
-PLATE_WINDOW = _EVERY * _SAMPLES
-_FEWEST = 5
-MIN_VIEW_SIMILARITY = 0.5  # The least likeness of a frame and its plate.
-_RESTLESS = 0.6  # The share of the time for which weed and glitter are astir.
+_SAMPLE_STRIDE, _SAMPLE_COUNT = 10, 25  # A plate is the median of 25 frames, 10 apart.
+PLATE_WINDOW = _SAMPLE_STRIDE * _SAMPLE_COUNT
+_MIN_SAMPLES = 5
+MIN_VIEW_SIMILARITY = 0.5  # Below this, a frame does not show the view of its plate.
+_PERSISTENT_SHARE = 0.6  # Weed and glitter move for over this share of the time.
 
 Motion = Bool[np.ndarray, "2 h w"]  # Where a view is darker than its plate, and where brighter.
 
 
 class PlatedFrame(NamedTuple):
+    """A frame with its background plate."""
+
     number: int
     time: Fraction
     size: tuple[int, int]  # The source's (height, width), before any shrinking.
@@ -30,16 +32,16 @@ class PlatedFrame(NamedTuple):
 
 
 def view_signature(image: Rgb) -> Float[np.ndarray, " d"]:
-    """A picture's fixed detail. The dot product of two is near 1 if they show the same view."""
+    """A picture's fine detail as a unit vector. Two of the same view have a dot product near 1."""
     grey = resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), (72, 128))
     detail = cv2.GaussianBlur(grey, (0, 0), 0.7) - cv2.blur(grey, (7, 7))
-    # Neither a bold fish nor murky water may decide the matter.
+    # Normalising and saturating keep murky water or one high-contrast fish from dominating.
     detail = np.tanh(detail.ravel() / (2 * np.median(np.abs(detail)) + 0.1))
     return detail / (np.linalg.norm(detail) + 1e-6)
 
 
 def match_lighting(plate: Rgb, image: Rgb) -> Rgb:
-    """The plate in the light of `image`, by a line for each channel that fish do not sway."""
+    """The plate in the lighting of `image`, by a robust linear fit for each channel."""
     x, y = (resize(p, (36, 64)).reshape(-1, 3).T.astype(np.float32, "C") for p in (plate, image))
     gain, offset = np.ones((3, 1)), np.median(y - x, 1, keepdims=True)
     for _ in range(3):
@@ -65,56 +67,58 @@ def motion(image: Rgb, plate: Rgb) -> Motion:
 
 
 def dilate(mask: Mask, share: float = 1 / 40) -> Mask:
-    """By a square whose side is a `share` of the picture's."""
+    """The mask dilated by a square whose side is a `share` of its longer side."""
     side = int(max(mask.shape) * share) | 1
     return cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8)) > 0
 
 
 def persistent_motion(motions: Iterable[Motion]) -> Motion:
-    """Where a view is astir for most of the time. Weed stays in its place, while glitter wanders
-    but only ever brightens."""
-    astir = [(dilate(moved.max(0)), dilate(moved[1], 1 / 10)) for moved in motions]
-    weed, glitter = np.mean(astir, 0) > _RESTLESS
+    """Where a view moves for most of the time.
+
+    Weed stays in its place, while glitter wanders but is always brighter than the plate.
+    """
+    moving = [(dilate(moved.max(0)), dilate(moved[1], 1 / 10)) for moved in motions]
+    weed, glitter = np.mean(moving, 0) > _PERSISTENT_SHARE
     return np.stack([weed, weed | glitter])
 
 
 def with_plates(
-    shots: Iterable[VideoFrame],
+    frames: Iterable[VideoFrame],
     wanted: Callable[[VideoFrame], bool],
     longest: int,
     plates: bool = True,
 ) -> Iterator[PlatedFrame]:
-    """The `wanted` frames, shrunk to `longest`, each with the plate of its stretch of the video.
+    """The `wanted` frames, shrunk to `longest`, each with the plate of its window of the video.
 
-    A plate does not depend on which frames are wanted. Memory holds one stretch of 250 frames.
+    A plate does not depend on which frames are wanted. Memory holds one window of 250 frames.
     """
-    samples: collections.deque[Rgb] = collections.deque(maxlen=_SAMPLES)
+    samples: collections.deque[Rgb] = collections.deque(maxlen=_SAMPLE_COUNT)
     waiting: collections.deque[PlatedFrame] = collections.deque()
 
-    def release() -> Iterator[PlatedFrame]:
+    def flush() -> Iterator[PlatedFrame]:
         plate = None
-        if waiting and len(samples) >= _FEWEST:
+        if waiting and len(samples) >= _MIN_SAMPLES:
             stack = np.stack([resize(x, samples[-1].shape[:2]) for x in samples], -1)
             plate = np.sort(stack, kind="stable")[..., len(samples) // 2].copy()
             detail = view_signature(plate)
         while waiting:
-            held = waiting.popleft()
+            pending = waiting.popleft()
             if (
                 plate is not None
-                and plate.shape == held.image.shape
-                and detail @ view_signature(held.image) > MIN_VIEW_SIMILARITY
+                and plate.shape == pending.image.shape
+                and detail @ view_signature(pending.image) > MIN_VIEW_SIMILARITY
             ):
-                held = held._replace(plate=plate)
-            yield held
+                pending = pending._replace(plate=plate)
+            yield pending
 
-    for count, shot in enumerate(shots, 1):
-        keep, sample = wanted(shot), plates and count % _EVERY == 1
+    for count, frame in enumerate(frames, 1):
+        keep, sample = wanted(frame), plates and count % _SAMPLE_STRIDE == 1
         if keep or sample:
-            image = shot.image(longest)
+            image = frame.image(longest)
             if keep:
-                waiting.append(PlatedFrame(shot.number, shot.time, shot.size, image, None))
+                waiting.append(PlatedFrame(frame.number, frame.time, frame.size, image, None))
             if sample:
                 samples.append(image)
         if not plates or count % PLATE_WINDOW == 0:
-            yield from release()
-    yield from release()
+            yield from flush()
+    yield from flush()

@@ -22,6 +22,8 @@ _SHORTFALL = 0.5  # Seconds by which a whole file may end before its header says
 _NEAR = 4  # Seconds of video that decode sooner than a seek from the last key frame.
 _MOST_DAMAGED = 0.1  # The share of lost pictures over which a video counts as corrupt.
 _LOCAL = {"protocol_whitelist": "file"}  # A file can be a playlist, which names places to fetch.
+# FFmpeg draws text as pictures, follows playlists, and shows the thumbnail of a TIFF-based RAW.
+_NOT_VIDEO_FORMATS = ("tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "tiff_pipe")
 
 
 class VideoFrame(NamedTuple):
@@ -58,6 +60,17 @@ def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, av.VideoS
             yield container, stream
     except av.FFmpegError as error:
         raise InputError(f"{path} is not a video, or is damaged: {error.strerror}") from error
+
+
+def can_decode(path: Path) -> bool:
+    """Whether FFmpeg finds camera frames in a file, and not text, a playlist or cover art."""
+    if not path.is_file():
+        return False
+    with contextlib.suppress(InputError, OSError), _opened(path) as (container, stream):
+        is_cover = stream.disposition & av.stream.Disposition.attached_pic
+        if container.format.name not in _NOT_VIDEO_FORMATS and not is_cover:
+            return stream.cctx is not None and stream.cctx.width > 0
+    return False
 
 
 class VideoHeader(NamedTuple):

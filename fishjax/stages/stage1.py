@@ -35,7 +35,7 @@ def _scout(trainer: Trainer, frames: list[Frame]) -> list[TrainingFrame]:
 
 
 def _moved(frame: Frame) -> Mask:
-    moved = frame.stirring()
+    moved = frame.motion_masks()
     assert moved is not None
     return moved[1]
 

@@ -63,7 +63,7 @@ def _confidence(model: SegmenterPredictor, frame: Frame) -> Confidence:
     )
     fish = model.probability(image, frame.plate())
     fish = fish * (1 - threshold) / (fish * (1 - threshold) + (1 - fish) * threshold)
-    confidence, moved = np.round(fish * 255).astype(np.uint8), frame.stirring()
+    confidence, moved = np.round(fish * 255).astype(np.uint8), frame.motion_masks()
     return _trimmed(confidence) if moved is None else _with_motion(confidence, *moved)
 
 

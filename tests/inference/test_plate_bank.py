@@ -33,4 +33,6 @@ def test_stills_get_a_plate_before_any_fish_is_known():
     lone = Frame("lone", lambda: encode_image(view[::-1], ".png"))
     *fixed, other = plate_bank.attach_plates([*stills, lone])
     assert other.plate() is None and all(frame.plate().max() < 150 for frame in fixed)
-    assert fixed[0].stirring()[1].mean() == pytest.approx(100 * 120 / view[..., 0].size, rel=0.2)
+    assert fixed[0].motion_masks()[1].mean() == pytest.approx(
+        100 * 120 / view[..., 0].size, rel=0.2
+    )

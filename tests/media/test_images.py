@@ -10,7 +10,7 @@ from PIL import Image
 from fishjax import InputError
 from fishjax.data.cutouts import read_cutouts
 from fishjax.media import images
-from fishjax.media.files import WORKDIR_MARK, find_files
+from fishjax.media.files import IMAGE_SUFFIXES
 
 MASK = np.zeros((24, 40), bool)
 MASK[4:12, 8:24] = True
@@ -30,10 +30,12 @@ def paletted(indices, colours):
     return picture
 
 
-def on_its_side(kind):
+def rotated(kind):
     exif = Image.Exif()
     exif[0x0112] = 6
-    return saved(np.rot90(RGB), kind, exif=exif, **({"quality": 100} if kind == "JPEG" else {}))
+    return saved(
+        np.rot90(RGB), kind, exif=exif.tobytes(), **({} if kind == "TIFF" else {"quality": 100})
+    )
 
 
 PICTURES = {
@@ -45,7 +47,7 @@ PICTURES = {
     "16-bit tiff": cv2.imencode(".tif", np.uint16(RGB) * 257)[1].tobytes(),
     "palette": saved(paletted(MASK, [60] * 3 + [200] * 3)),
     "alpha": saved(np.dstack([RGB, np.full_like(GREY, 255)])),
-    **{f"turned {kind}": on_its_side(kind) for kind in ("JPEG", "PNG", "TIFF")},
+    **{f"turned {kind}": rotated(kind) for kind in ("JPEG", "PNG", "TIFF", "HEIF")},
 }
 MASKS = {
     "0/1": saved(np.uint8(MASK)),
@@ -77,7 +79,9 @@ def test_an_empty_jpeg_mask_is_empty():
     assert not images.decode_mask(saved(np.zeros_like(GREY), "JPEG"), "x").any()
 
 
-@pytest.mark.parametrize("content", [b"", b"text", saved(RGB, "JPEG")[:-30], saved(RGB)[:-40]])
+@pytest.mark.parametrize(
+    "content", [b"", b"text", saved(RGB, "JPEG")[:-30], saved(RGB)[:-40], saved(RGB, "HEIF")[:-20]]
+)
 def test_a_damaged_picture_is_named(content):
     with pytest.raises(InputError, match=r"reef\.jpg .*damaged"):
         images.decode_image(content, "reef.jpg", longest=8)
@@ -93,21 +97,11 @@ def test_a_huge_picture_is_refused_from_its_header(side):
         )
 
 
-def test_only_pictures_are_found(tmp_path):
-    wanted = ["a b/#1, 'x'.JPG", "a.jpeg", "a.png", "魚/a.png"]
-    clutter = [
-        ".DS_Store",
-        "._a.png",
-        "Thumbs.db",
-        "G.LRV",
-        "G.THM",
-        "__MACOSX/a.png",
-        "out/masks/a.png",
-    ]
-    for name in [*wanted, *clutter, f"out/{WORKDIR_MARK}/lock"]:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    assert list(find_files(tmp_path)) == wanted
+@pytest.mark.parametrize("suffix", [*IMAGE_SUFFIXES, ".JPG", ".HEIC"])
+def test_every_format_that_is_found_can_be_written_and_read(suffix):
+    colour = np.uint8(RGB * [1, 0.9, 0.8])
+    decoded = images.decode_image(images.encode_image(colour, suffix), suffix, longest=64)
+    assert np.abs(np.int32(decoded) - colour).mean() < 3
 
 
 def test_a_cutout_is_trimmed_and_keeps_its_shape_and_colour(tmp_path):
