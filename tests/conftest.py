@@ -7,8 +7,8 @@ import pytest
 
 # Set before any import reads them, and inherited by the commands that tests start.
 os.environ["HF_HUB_OFFLINE"] = "1"
-_LEADS = "PYTEST_XDIST_WORKER" not in os.environ
-if _LEADS:  # The workers share what they compile, which is most of the tests' time.
+_IS_CONTROLLER = "PYTEST_XDIST_WORKER" not in os.environ
+if _IS_CONTROLLER:  # The workers share one cache, since compiling takes most of the tests' time.
     os.environ["FISHJAX_CACHE"] = tempfile.mkdtemp(prefix="fishjax-tests-")
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
 
@@ -19,7 +19,7 @@ hypothesis.settings.load_profile("quick")
 
 
 def pytest_unconfigure():
-    if _LEADS:
+    if _IS_CONTROLLER:
         shutil.rmtree(os.environ["FISHJAX_CACHE"], ignore_errors=True)
 
 

@@ -1,6 +1,7 @@
 """Each notebook's code, with its parameters shrunk to a smoke run."""
 
 import json
+from unittest import mock
 
 import matplotlib
 import pytest
@@ -42,3 +43,16 @@ def test_ops(frames, tmp_path, capsys):
     names = execute("ops", WORKDIR=tmp_path, FLAGS=arguments(data=frames), BATCHES=[2])
     assert {picture.shape for picture in names["shown"].values()} == {(56, 84, 3)}
     assert "batch 2:" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["ops", "species", "survey"])
+def test_a_first_run_installs_and_restarts_before_it_imports_anything(name, monkeypatch):
+    calls = mock.Mock()
+    monkeypatch.setattr("importlib.metadata.distributions", lambda **_: [])
+    monkeypatch.setattr("subprocess.run", calls.install)
+    monkeypatch.setattr("IPython.get_ipython", lambda: calls)
+    with pytest.raises(SystemExit, match="Run all cells again"):
+        execute(name, SOURCE="fishjax.whl")
+    install, restart = calls.mock_calls
+    assert install.args[0][-1].endswith("/fishjax.whl")
+    assert restart == mock.call.kernel.do_shutdown(restart=True)

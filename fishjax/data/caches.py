@@ -1,4 +1,4 @@
-"""What is kept between runs, and its bounds. All of it is safe to delete while no run is going."""
+"""The caches of compiled code and prepared datasets. They are safe to delete between runs."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ import platformdirs
 
 _COMPILED_BYTES = 1 << 30
 _DATASET_BYTES = 20 << 30
-_IN_USE = 24 * 3600  # Seconds after its last opening for which a dataset is never dropped.
+_MIN_AGE = 24 * 3600  # A dataset that was opened within this many seconds is never evicted.
 
 
 def cache_folder() -> Path:
@@ -18,28 +18,22 @@ def cache_folder() -> Path:
 
 
 def keep_compiled_code() -> None:
-    """Turns JAX's cache on, unless the user has done so."""
+    """Enables JAX's compilation cache, unless the user has chosen a folder for it."""
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    folder = cache_folder() / "compiled"
-    # JAX writes an entry, then its time. One that a kill left with no time would jam the cache.
-    for entry in folder.glob("*-cache"):
-        if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():
-            entry.unlink(missing_ok=True)
-    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_compilation_cache_max_size", _COMPILED_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def dataset_folder(name: str, most: int = _DATASET_BYTES) -> Path:
-    """Its place. Datasets that were not opened lately go, oldest first, down to `most` bytes."""
-    (own := cache_folder() / "datasets" / name).mkdir(parents=True, exist_ok=True)
-    os.utime(own)
+def dataset_folder(name: str, max_bytes: int = _DATASET_BYTES) -> Path:
+    """The cache folder of a dataset. The least recently used are evicted, down to `max_bytes`."""
+    root = cache_folder() / "datasets"
+    (root / name).mkdir(parents=True, exist_ok=True)
+    os.utime(root / name)
     total = 0
-    for used, folder in sorted(
-        ((f.stat().st_mtime, f) for f in own.parent.iterdir()), reverse=True
-    ):
+    for last_used, folder in sorted(((f.stat().st_mtime, f) for f in root.iterdir()), reverse=True):
         total += sum(path.stat().st_size for path in folder.glob("*/*/1.0.0/*"))
-        if total > most and time.time() - used > _IN_USE:
+        if total > max_bytes and time.time() - last_used > _MIN_AGE:
             shutil.rmtree(folder, ignore_errors=True)
-    return own
+    return root / name

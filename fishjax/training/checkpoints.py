@@ -16,11 +16,12 @@ from fishjax.errors import InputError
 
 @contextlib.contextmanager
 def _open(folder: Path) -> Iterator[ocp.training.Checkpointer]:
-    """For the first host, which then does not wait for the others."""
-    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    """A checkpointer for the first host alone, which does not wait for the others."""
+    context = ocp.Context()
+    context.multiprocessing.active_processes = {0}
     latest = ocp.training.preservation_policies.LatestN(1)
     with (
-        ocp.Context(multiprocessing_options=alone),
+        context,
         ocp.training.Checkpointer(
             folder.resolve(), preservation_policy=latest, cleanup_tmp_directories=True
         ) as checkpointer,
@@ -28,7 +29,7 @@ def _open(folder: Path) -> Iterator[ocp.training.Checkpointer]:
         yield checkpointer
 
 
-def _by_path(state: PyTree) -> dict[str, np.ndarray]:
+def _flatten(state: PyTree) -> dict[str, np.ndarray]:
     """Host arrays in a flat dict, which ties a checkpoint to no device count and no class."""
     leaves = jax.tree.leaves_with_path(state)
     return {
@@ -37,16 +38,16 @@ def _by_path(state: PyTree) -> dict[str, np.ndarray]:
 
 
 def save(folder: Path, step: int, state: PyTree) -> None:
-    """The previous checkpoint is removed only when this one is whole."""
-    arrays = _by_path(state)
+    """Writes a checkpoint. The previous one is removed only when this one is complete."""
+    arrays = _flatten(state)
     folder.mkdir(parents=True, exist_ok=True)
-    # Orbax would find out on several threads, each of which prints a traceback.
+    # On a full disk, each of Orbax's threads would print a traceback.
     if shutil.disk_usage(folder).free < 1.05 * sum(x.nbytes for x in arrays.values()) + (1 << 20):
         raise OSError(errno.ENOSPC, "No space left for a checkpoint", str(folder))
     try:
         with _open(folder) as checkpointer:
             checkpointer.save(step, arrays, force=True)
-    except ValueError as error:  # TensorStore reports the system's errors as these.
+    except ValueError as error:  # TensorStore raises this for errors of the file system.
         raise OSError(errno.EIO, str(error).split(" [")[0], str(folder)) from error
 
 
@@ -55,13 +56,12 @@ def restore(folder: Path, like: PyTree) -> tuple[int, PyTree]:
     with _open(folder) as checkpointer:
         if checkpointer.latest is None:
             return 0, like
-        wanted = _by_path(like)
+        wanted = _flatten(like)
         try:
             saved = checkpointer.load(abstract_state=wanted)
         except (ValueError, OSError, KeyError) as error:
             raise InputError(
                 f"The checkpoint in {folder} is damaged. Delete that folder to redo its phase."
             ) from error
-        return checkpointer.latest.step, jax.tree.unflatten(
-            jax.tree.structure(like), [saved[k] for k in wanted]
-        )
+        leaves = [saved[name] for name in wanted]
+        return checkpointer.latest.step, jax.tree.unflatten(jax.tree.structure(like), leaves)
