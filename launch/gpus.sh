@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A survey on all the GPUs of one host, which needs the `cuda` extra. They fit one model together,
-# and then each watches its share of the files. Further flags go to the survey.
+# and then each processes its share of the files. Further flags go to the survey.
 #   launch/gpus.sh dives out
 set -euo pipefail
 data=$1 workdir=$2

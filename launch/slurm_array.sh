@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# A survey, predict or enhance as an array of jobs. The last to end writes the tables.
+# A survey, predict or enhance as an array of jobs. The last to finish writes the tables.
 #   sbatch --array=0-15 launch/slurm_array.sh --config=survey --model=fit --data=dives --workdir=out
-# After a failure, submit the whole array again: finished files are passed over.
+# After a failure, submit the whole array again: finished files are skipped.
 #SBATCH --job-name=fishjax
 #SBATCH --cpus-per-task=2
 #SBATCH --mem=4G

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Trains on every worker of a Cloud TPU VM that has Python 3.11 or newer. Run it from a clone.
-# The data must be at the same path on each. The results are on the one that is JAX's process 0.
+# Trains on every worker of a Cloud TPU VM that has Python 3.13 or newer. Run it from a clone.
+# The data must be at the same path on each. The results are on JAX's process 0.
 #   launch/tpu_vm.sh my-tpu europe-west4-b --config=paper/deepfish --data=/mnt/data/DeepFish
 set -euo pipefail
 tpu=$1 where=(--zone="$2" --worker=all)

@@ -1,13 +1,12 @@
-"""Several processes that train together. With one, everything here is plain.
+"""Communication between the processes of a multi-host run. All of it also works with one.
 
-The first host alone keeps files. The others need the same data, but no shared disk.
+Only the first host writes files. The others need the same data, but no shared disk.
 """
 
 import io
 import ipaddress
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -17,12 +16,13 @@ from jaxtyping import PyTree
 from fishjax.errors import InputError
 from fishjax.threads import threaded_map
 
-T = TypeVar("T")
-Arrays = Sequence[np.ndarray]
+type Arrays = Sequence[np.ndarray]
 
 
-def join(coordinator: str, place: tuple[int, int] | None) -> None:
-    """Waits for the other hosts. With `auto`, JAX asks Slurm, MPI or a TPU pod who they are."""
+def join(coordinator: str, shard: tuple[int, int] | None) -> None:
+    """Waits for the other hosts. With `auto`, JAX finds them through Slurm, MPI or the TPU pod."""
+    # This service would catch SIGTERM, and leave the process running.
+    jax.config.update("jax_enable_preemption_service", False)
     if coordinator == "auto":
         try:
             return jax.distributed.initialize()
@@ -30,16 +30,16 @@ def join(coordinator: str, place: tuple[int, int] | None) -> None:
             raise InputError(
                 "--coordinator=auto found no cluster. Give --coordinator=HOST:PORT and --shard=I/N."
             ) from error
-    if not (address := re.fullmatch(r"\[?(.+?)\]?:\d+", coordinator)) or not place:
+    if not (address := re.fullmatch(r"\[?(.+?)\]?:\d+", coordinator)) or not shard:
         raise InputError("--coordinator is auto, or the first host's HOST:PORT with --shard=I/N.")
-    # Nobody is asked for a password, so a run on one machine does not listen to the network.
-    bound = coordinator if _is_loopback(address[1]) else None
+    # JAX has no authentication, so a run on one machine listens only on loopback.
+    bind_address = coordinator if _is_loopback(address[1]) else None
     return jax.distributed.initialize(
         coordinator,
-        num_processes=place[1],
-        process_id=place[0],
+        num_processes=shard[1],
+        process_id=shard[0],
         cluster_detection_method="deactivate",
-        coordinator_bind_address=bound,
+        coordinator_bind_address=bind_address,
     )
 
 
@@ -64,19 +64,20 @@ def from_first(tree: PyTree) -> PyTree:
 
 
 def joined(tree: PyTree) -> PyTree:
-    """The arrays of all hosts, end to end along their first axis."""
+    """The arrays of all hosts, concatenated along their first axis."""
     return tree if count() == 1 else multihost_utils.process_allgather(tree, tiled=True)
 
 
 def gathered(arrays: Arrays) -> list[Arrays]:
-    """What each host gives: any number of arrays, of any shapes."""
+    """Every host's list of arrays, by host. They may differ in number and in shape."""
     if count() == 1:
         return [arrays]
-    np.savez(file := io.BytesIO(), *arrays)
+    file = io.BytesIO()
+    np.savez(file, *arrays)
     content = np.frombuffer(file.getvalue(), np.uint8)
     lengths = joined(np.array([len(content)], np.int32))
-    room = 1 << int(lengths.max()).bit_length()  # So that few sizes are compiled.
-    rows = joined(np.pad(content, (0, room - len(content)))[None])
+    padded_length = 1 << int(lengths.max()).bit_length()  # A power of two, to limit compilation.
+    rows = joined(np.pad(content, (0, padded_length - len(content)))[None])
     return [
         list(np.load(io.BytesIO(row[:n])).values()) for row, n in zip(rows, lengths, strict=True)
     ]

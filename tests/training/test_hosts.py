@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import safetensors.numpy
 
 from fishjax.media import images
 from fishjax.training import checkpoints
-from tests.helpers import losses, run, start, weights
+from tests.helpers import ROOT, losses, run, start, weights
 
 SHORT = "train.steps=6", "train.checkpoint_seconds=0"
 
@@ -21,7 +23,7 @@ def coordinator():
         return f"127.0.0.1:{server.getsockname()[1]}"
 
 
-def test_two_hosts_carry_on_the_run_of_one_and_end_as_it_does(dataset, tmp_path, monkeypatch):
+def test_two_hosts_resume_the_run_of_one_and_reach_the_same_result(dataset, tmp_path, monkeypatch):
     one, two, other = (tmp_path / name for name in ("one", "two", "other"))
     flags, save = {"stage": "unsupervised", "dataset": "masks", "data": dataset}, checkpoints.save
     assert run(*SHORT, workdir=one, **flags) == 0
@@ -72,5 +74,18 @@ def test_hosts_with_other_settings_both_stop_and_say_so(dataset, trained, tmp_pa
     flags = {"model": trained, "data": dataset, "coordinator": coordinator(), "workdir": tmp_path}
     hosts = [start(f"seed={i}", shard=f"{i}/2", stderr=subprocess.PIPE, **flags) for i in range(2)]
     for host in hosts:
-        said = host.communicate(timeout=120)[1].decode()
-        assert host.returncode == 1 and "The hosts differ" in said and "Traceback" not in said
+        stderr = host.communicate(timeout=120)[1].decode()
+        assert host.returncode == 1 and "The hosts differ" in stderr and "Traceback" not in stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no signals between processes.")
+def test_sigterm_ends_a_process_that_has_joined_a_coordinator():
+    code = f"""
+import signal, time
+from fishjax.training import hosts
+hosts.join("{coordinator()}", (0, 1))
+signal.raise_signal(signal.SIGTERM)
+time.sleep(5)
+"""
+    result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, timeout=120)
+    assert result.returncode == -signal.SIGTERM
