@@ -1,5 +1,6 @@
 """Importing pretrained weights, as `transformers` or `timm` save them, from the hub or a folder."""
 
+import contextlib
 import pickle
 import re
 import zipfile
@@ -17,10 +18,22 @@ from fishjax.models.dinov2 import Dinov2
 from fishjax.models.mit import MixTransformer
 from fishjax.models.mobilenet import MobileNet
 
-Tensors = dict[str, np.ndarray]
+type Tensors = dict[str, np.ndarray]
 _FILES = ("model.safetensors", "pytorch_model.bin")  # The nvidia/mit-* models have the second.
 
-# Our layers, and theirs. In a stage of blocks, {block} is the block's number.
+# Commits, so that a new upload cannot change a result. Any other model is read at `main`.
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "timm/mobilenetv3_large_100.ra_in1k": "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "nvidia/mit-b0": "80983a413c30d36a39c20203974ae7807835e2b4",
+    "nvidia/mit-b1": "13ddceec4e8bdf401e7cd7acf5aebc526222518c",
+    "nvidia/mit-b2": "3bb39e8739149c3777d0325349b2a6c32c6413db",
+    "nvidia/mit-b3": "0e0522cf0515903a0d35abc5adc9df78a25fde7c",
+    "nvidia/mit-b4": "3844ddaa13d9ce98816bacb904688a5284f164af",
+    "nvidia/mit-b5": "40357155205b036cf11b61f132d53d2f8861f170",
+}
+
+# Patterns for our layers, and their names in PyTorch. {block} is the number of a stage's block.
 _NAMES = {
     Dinov2: {
         r"patches": "embeddings.patch_embeddings.projection",
@@ -58,26 +71,41 @@ _NAMES = {
 _LEAVES = {"kernel": ".weight", "scale": ".weight", "bias": ".bias", "gain": ".gain"}
 
 
+def _download(repository: str) -> Path:
+    """The weights file of a hub model. The network is used only if none is cached."""
+    revision = REVISIONS.get(repository)
+    for name in _FILES:
+        if isinstance(path := hub.try_to_load_from_cache(repository, name, revision=revision), str):
+            return Path(path)
+    with contextlib.suppress(hub.errors.RemoteEntryNotFoundError):
+        return Path(hub.hf_hub_download(repository, _FILES[0], revision=revision))
+    return Path(hub.hf_hub_download(repository, _FILES[1], revision=revision))
+
+
 def _locate(source: str) -> Path:
-    """The weights file of a folder or a hub model. The network is used only if none is cached."""
-    if Path(source).expanduser().is_dir():
+    """The weights file of a folder or a hub model."""
+    if (folder := Path(source).expanduser()).is_dir():
         for name in _FILES:
-            if (path := Path(source).expanduser() / name).is_file():
-                return path
+            if (folder / name).is_file():
+                return folder / name
         raise InputError(f"{source} holds neither {' nor '.join(_FILES)}.")
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
         raise InputError(f"model.weights is {source!r}: neither a folder nor a hub name.")
-    for cached_only in (True, False):
-        for name in _FILES:
-            try:
-                return Path(hub.hf_hub_download(source, name, local_files_only=cached_only))
-            except (hub.errors.EntryNotFoundError, OSError, ValueError):
-                continue
-    raise InputError(
-        f"Could not download {source} from huggingface.co. Check the name and the connection; or "
-        "fetch it on another machine and pass its folder as --config.model.weights=DIR; or train "
-        "from scratch with --config.model.pretrained=False."
-    )
+    try:
+        return _download(source)
+    except Exception as error:  # The HTTP and Xet clients have no class of error in common.
+        if isinstance(error, OSError) and error.errno:  # Only the file system's have a number.
+            raise InputError(
+                f"Cannot save {source} in {hub.constants.HF_HUB_CACHE}: {error.strerror}. Set the "
+                "environment variable HF_HUB_CACHE to a writable folder with free space."
+            ) from error
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"Could not download {source} from huggingface.co ({cause}). Check the name and the "
+            "connection, and run the same command again; or fetch it on another machine and pass "
+            "its folder as --config.model.weights=DIR; or train from scratch with "
+            "--config.model.pretrained=False."
+        ) from error
 
 
 def read_weights(source: str) -> Tensors:
@@ -112,15 +140,13 @@ def _fold_norms(tensors: Tensors) -> Tensors:
             )
             kernel, scale = tensors[f"{conv}.weight"], scale / np.sqrt(variance + 1e-5)
             length = np.sqrt(np.square(kernel).sum((1, 2, 3), keepdims=True)) + 1e-12
-            folded[f"{conv}.weight"], folded[f"{conv}.gain"] = (
-                kernel / length,
-                scale * length.ravel(),
-            )
+            folded[f"{conv}.weight"] = kernel / length
+            folded[f"{conv}.gain"] = scale * length.ravel()
             folded[f"{conv}.bias"] = bias - mean * scale
     return folded
 
 
-def _their_names(module: Any, path: str) -> list[str]:
+def _torch_names(module: Any, path: str) -> list[str]:
     """The tensors behind one of our parameters: several, where a stage stacks its blocks."""
     layer, _, leaf = path.rpartition("/")
     layer, suffix = (layer, _LEAVES[leaf]) if leaf in _LEAVES else (path, "")
@@ -135,11 +161,11 @@ def _their_names(module: Any, path: str) -> list[str]:
 def import_encoder(
     module: Any, shapes: dict[str, Any], tensors: Tensors, source: str
 ) -> dict[str, Any]:
-    """The parameters of an encoder, in the tree of `shapes`. All misfits are reported together."""
+    """The parameters of an encoder, in the tree of `shapes`. One error lists all mismatches."""
     tensors = _fold_norms(tensors) if isinstance(module, MobileNet) else tensors
     params, problems, used = {}, [], set()
     for path, wanted in flatten_dict(shapes, sep="/").items():
-        names = _their_names(module, path)
+        names = _torch_names(module, path)
         used.update(names)
         if missing := [name for name in names if name not in tensors]:
             problems.append(f"{missing[0]} is missing")

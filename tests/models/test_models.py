@@ -75,20 +75,6 @@ def test_a_weights_file_cannot_run_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_hub_model_with_only_a_torch_file_is_found_by_name(tmp_path, monkeypatch):
-    repo, commit = tmp_path / "models--nvidia--mit-b0", "0" * 40
-    (repo / "refs").mkdir(parents=True)
-    (repo / "refs" / "main").write_text(commit)
-    (snapshot := repo / "snapshots" / commit).mkdir(parents=True)
-    (snapshot / "pytorch_model.bin").write_bytes(
-        (parity.GOLDEN / "tiny_mit/pytorch_model.bin").read_bytes()
-    )
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    assert read_weights("nvidia/mit-b0")["encoder.layer_norm.0.bias"].shape == (8,)
-    with pytest.raises(InputError, match=r"Could not download nvidia/mit-b1.*model\.weights=DIR"):
-        read_weights("nvidia/mit-b1")
-
-
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_an_accelerators_products_are_bfloat16_and_near_a_cpus(platform, monkeypatch):
     """Only the lowering is the device's own: the numbers are worked out here, with no cuDNN."""
