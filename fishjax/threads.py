@@ -1,49 +1,33 @@
-"""Keeping the cores busy: Python works on one item while XLA or FFmpeg has another."""
+"""Iterators that use threads, so that Python works on one item while XLA or FFmpeg has another."""
 
 import collections
-import concurrent.futures
-import queue
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
 
 
-def prefetch[T](items: Iterator[T], most: int) -> Iterator[T]:
-    """The same items, and then the same error if any, made on another thread."""
-    made: queue.Queue[tuple[Any, Exception | None]] = queue.Queue(most)
-    stop = threading.Event()
-
-    def make() -> None:
-        try:
-            while not stop.is_set():
-                made.put((next(items), None))
-        except Exception as error:
-            made.put((None, error))
-
-    threading.Thread(target=make, daemon=True).start()
+def threaded_map[T, R](
+    function: Callable[[T], R], items: Iterable[T], threads: int = 2, ahead: int = 0
+) -> Generator[R]:
+    """`map`, in order, on `threads` threads, and at least `ahead` items ahead of the caller."""
+    pending: collections.deque[Future[R]] = collections.deque()
+    pool = ThreadPoolExecutor(threads)
     try:
-        while not (entry := made.get())[1]:
-            yield entry[0]
-        if not isinstance(entry[1], StopIteration):
-            raise entry[1]
+        for index, item in enumerate(items):
+            pending.append(pool.submit(function, item))
+            if index == 0:  # The first item runs alone, since it may have to compile something.
+                wait(pending)
+            if len(pending) > max(threads, ahead):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
-        stop.set()
-        while not made.empty():
-            made.get()
+        pool.shutdown(cancel_futures=True)
 
 
-def threaded_map[T, R](work: Callable[[T], R], items: Iterable[T], threads: int = 2) -> Iterator[R]:
-    """`map`, on some items at once. The first goes alone, as it may have to compile something."""
-    waiting: collections.deque[concurrent.futures.Future[R]] = collections.deque()
-    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-        for number, item in enumerate(items):
-            waiting.append(pool.submit(work, item))
-            if not number:
-                concurrent.futures.wait(waiting)
-            if len(waiting) > threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+def prefetch[T](items: Iterator[T], ahead: int) -> Iterator[T]:
+    """The same items, and then the same error if any, read `ahead` on another thread."""
+    end: Any = object()
+    fetched = threaded_map(lambda _: next(items, end), itertools.count(), 1, ahead)
+    yield from itertools.takewhile(lambda item: item is not end, fetched)
