@@ -18,10 +18,8 @@ __all__ = ["InputError", "load", "ops", "run"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "load":
-        return importlib.import_module("fishjax.inference.loading").load
-    if name == "run":
-        return importlib.import_module("fishjax.main").run
+    if module := {"load": "fishjax.inference.loading", "run": "fishjax.main"}.get(name):
+        return getattr(importlib.import_module(module), name)
     if name == "ops":
         return importlib.import_module("fishjax.ops")
     raise AttributeError(f"module 'fishjax' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""A setting of the whole process, which training makes. Importing fishjax does not."""
+"""Tuning the memory allocator for training. Importing fishjax leaves it alone."""
 
 import ctypes
 import platform
@@ -7,11 +7,10 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
 def reuse_memory() -> None:
-    """Has glibc keep the memory that is freed.
+    """Makes glibc keep freed memory. Call it before any threads start.
 
-    It would hand each large buffer back to the system, and a training step would then spend a
-    third of its time on being given the same pages again. It should come before threads start.
-    Streaming video does without, as its heap would keep growing.
+    By default glibc returns each large buffer to the system, and page faults then take a third of
+    a training step. Do not use this while streaming video, where the heap would keep growing.
     """
     if platform.libc_ver()[0] == "glibc":
         for setting, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, 2**31 - 1)):

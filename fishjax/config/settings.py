@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from fishjax import ops
 from fishjax.errors import InputError
 from fishjax.formats.lifeclef import PROTOCOLS
-from fishjax.inference.segmenter import VARIANTS
+from fishjax.inference.predictor import VARIANTS
 from fishjax.synth.settings import MATCHES
 
 _PACKAGE = Path(__file__).parent.parent

@@ -1,1 +1,1 @@
-"""A trained model at work, for users and for pseudo-labels alike."""
+"""Running a trained model, and the files that hold models and pretrained weights."""

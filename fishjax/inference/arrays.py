@@ -1,4 +1,4 @@
-"""What a model takes as a picture."""
+"""Converting the paths and arrays that users pass to a model into RGB pictures."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from fishjax.errors import InputError
 from fishjax.media import images
 
-Picture = ArrayLike | str | os.PathLike[str]
+type Picture = ArrayLike | str | os.PathLike[str]
 
 
 def as_rgb(picture: Picture) -> images.Rgb:

@@ -1,4 +1,4 @@
-"""A trained species detector at work."""
+"""Prediction with a trained species detector."""
 
 import functools
 
@@ -16,7 +16,7 @@ from fishjax.structures import MIN_SCORE, Instances
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _found(
+def _detect(
     network: Detector, variables: Variables, image: images.Rgb, plate: images.Rgb
 ) -> PaddedDetections:
     motion = ops.to_float(image) - ops.to_float(plate)
@@ -24,17 +24,15 @@ def _found(
 
 
 class DetectorPredictor(Predictor):
-    """A trained detector. It takes the pictures that a segmenter does, and answers in pixels."""
+    """A trained detector, which gives boxes with species."""
 
     predicts_masks = False
 
     @property
     def detail(self) -> int:
-        """A picture is shrunk to this longest side first, as the model can use no more."""
         return max(self.settings.size)
 
     def predict(self, picture: Picture, plate: Picture | None = None) -> Instances:
-        """The fish whose scores are over the model's threshold."""
         return self.detect(picture, plate).over(self.settings.threshold)
 
     def predict_frame(self, frame: PlatedFrame, with_mask: bool) -> tuple[Instances, None]:
@@ -42,25 +40,22 @@ class DetectorPredictor(Predictor):
         return found.resized(frame.image.shape[:2], frame.size), None
 
     def detect(self, picture: Picture, plate: Picture | None = None) -> Instances:
-        """Every guess down to a score of 0.05, which may be up to three species for one box.
-
-        `plate` is the same view with no fish in it.
-        """
+        """Every detection down to a score of 0.05. One box may have up to three species."""
         image = as_rgb(picture)
-        whole = image.shape[:2]
-        canvas = images.match_orientation(self.settings.size, whole)
-        scale = images.fit_scale(whole, canvas)
-        size = tuple(max(round(side * scale), 1) for side in whole)
+        source_size = image.shape[:2]
+        canvas = images.match_orientation(self.settings.size, source_size)
+        scale = images.fit_scale(source_size, canvas)
+        size = tuple(max(round(side * scale), 1) for side in source_size)
         small = images.resize(image, size)
-        pair = np.empty((2, *canvas, 3), np.uint8)
+        inputs = np.empty((2, *canvas, 3), np.uint8)
         if size != canvas:
-            pair[:] = small.mean((0, 1))
-        pair[:, : size[0], : size[1]] = small
+            inputs[:] = small.mean((0, 1))
+        inputs[:, : size[0], : size[1]] = small
         if plate is not None:
-            pair[1, : size[0], : size[1]] = images.resize(as_rgb(plate), size)
+            inputs[1, : size[0], : size[1]] = images.resize(as_rgb(plate), size)
         boxes, scores, labels = jax.device_get(
-            _found(self.settings.detector, self._variables, *pair)
+            _detect(self.settings.detector, self._variables, *inputs)
         )
-        found = Instances(ops.clip_boxes(boxes, size), scores, labels).resized(size, whole)
+        found = Instances(ops.clip_boxes(boxes, size), scores, labels).resized(size, source_size)
         found = found.select((scores >= MIN_SCORE) & (found.boxes[:, 2:] > 0).all(1))
         return found.select(np.argsort(-found.scores, kind="stable"))

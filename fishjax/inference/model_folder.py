@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from fishjax import ops
 from fishjax.errors import InputError
+from fishjax.inference.postprocessing import SplitSettings
+from fishjax.inference.zoom import ZoomSettings
 from fishjax.media.files import digest, file_digest, read_json, write_file, write_json
 from fishjax.models.detector import Detector, DetectorSettings
 from fishjax.models.encoders import ENCODERS, Encoder
@@ -18,7 +21,8 @@ from fishjax.models.segmenter import Segmenter
 from fishjax.models.student import MULTIPLE, Student
 from fishjax.models.variables import Variables, variable_shapes
 
-FORMAT_VERSION = 2  # Version 1 is the same, but has no `student`.
+# Format 2 added `student`. Format 3 added `teacher_weight`, `zoom_crops` and `splitting`.
+FORMAT_VERSION = 3
 MAX_SIDE = 4096
 _SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
 
@@ -32,7 +36,7 @@ def _check_shape(section: str, encoder: str, height: int, width: int) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class StudentSettings:
-    """The encoder of the fast model, and the size that it sees."""
+    """The encoder and the input size of the student, which alone is the `fast` variant."""
 
     encoder: str
     height: int
@@ -52,18 +56,21 @@ class StudentSettings:
 
 @dataclasses.dataclass(frozen=True)
 class ModelSettings:
-    """All but the weights that it takes to predict.
+    """All that decides a model's output, except for its weights.
 
     Attributes:
         encoder: a key of `ENCODERS`.
-        height: with `width`, the size that the network sees.
+        height: with `width`, the network's input size.
         threshold: a pixel, or a detection, with a higher score is fish.
-        zoom: whether each fish found gets a second, closer look.
+        zoom: whether a segmenter makes a second pass on a crop around each fish.
         supervised: whether human labels went into the weights.
         enhance: the enhancement that its input goes through, or `none`.
         classes: the names of its labels.
-        head: that of a detector; a segmenter has none.
+        head: a detector's settings; None for a segmenter.
         student: a segmenter's fast model. Its variables are under `student`, beside `plates`.
+        teacher_weight: the teacher's share of the logits in the `accurate` variant.
+        zoom_crops: how `zoom` chooses and blends its crops.
+        splitting: how a segmenter's probabilities become instances.
     """
 
     encoder: str
@@ -76,6 +83,9 @@ class ModelSettings:
     classes: tuple[str, ...] = ("fish",)
     head: DetectorSettings | None = None
     student: StudentSettings | None = None
+    teacher_weight: float = 0.5
+    zoom_crops: ZoomSettings = dataclasses.field(default_factory=ZoomSettings)
+    splitting: SplitSettings = dataclasses.field(default_factory=SplitSettings)
 
     def __post_init__(self) -> None:
         _check_shape("model", self.encoder, self.height, self.width)
@@ -119,25 +129,33 @@ class ModelSettings:
         return round(self.height / step) * step, round(self.width / step) * step
 
 
-def _layout(settings: ModelSettings, variables: Variables) -> str:
-    """Saved with a model, so that opening it need not trace its networks to check their shapes."""
+def _layout(saved_settings: dict[str, Any], variables: Variables) -> str:
+    """A digest of the settings and shapes. While it matches, loading need not trace the network."""
     shapes = sorted((name, x.shape) for name, x in flatten_dict(variables, sep="/").items())
-    return digest(repr(dataclasses.asdict(settings)), repr(shapes))
+    return digest(
+        repr(saved_settings | {"classes": tuple(saved_settings["classes"])}), repr(shapes)
+    )
 
 
 def save_model(folder: Path, settings: ModelSettings, variables: Variables) -> None:
     flat = {name: np.ascontiguousarray(x) for name, x in flatten_dict(variables, sep="/").items()}
     write_file(folder / _WEIGHTS, safetensors.numpy.save(flat))
-    about = {"format_version": FORMAT_VERSION, "settings": dataclasses.asdict(settings)}
-    write_json(folder / _SETTINGS, about | {"layout": _layout(settings, variables)})
+    fields = dataclasses.asdict(settings)
+    header = {"format_version": FORMAT_VERSION, "settings": fields}
+    write_json(folder / _SETTINGS, header | {"layout": _layout(fields, variables)})
 
 
 def _find(folder: Path) -> Path:
-    """The model folder itself, which may have been named by its workdir."""
+    """The model folder, given either that or the workdir that holds it."""
     for place in (folder, folder / "model"):
         if (place / _SETTINGS).is_file():
             return place
     raise InputError(f"{folder} is not a fishjax model: it has no {_SETTINGS}.")
+
+
+def _constants[T](kind: type[T], saved: dict[str, Any]) -> T:
+    """Saved numbers as a `kind`, each with the type of its default."""
+    return kind(**{name: type(getattr(kind, name))(value) for name, value in saved.items()})
 
 
 def read_settings(folder: Path) -> ModelSettings:
@@ -146,12 +164,16 @@ def read_settings(folder: Path) -> ModelSettings:
     try:
         if (version := saved["format_version"]) > FORMAT_VERSION:
             raise InputError(f"its format is version {version}. Upgrade fishjax to open it.")
-        settings = saved["settings"]
-        head = DetectorSettings(**settings["head"]) if settings["head"] else None
-        student = StudentSettings(**settings["student"]) if settings.get("student") else None
-        parsed = {"classes": tuple(settings["classes"]), "head": head, "student": student}
-        return ModelSettings(**settings | parsed)
-    except (KeyError, TypeError, InputError) as error:
+        fields = saved["settings"]
+        parsed = {
+            "classes": tuple(fields["classes"]),
+            "head": fields["head"] and DetectorSettings(**fields["head"]),
+            "student": fields.get("student") and StudentSettings(**fields["student"]),
+            "zoom_crops": _constants(ZoomSettings, fields.get("zoom_crops", {})),
+            "splitting": _constants(SplitSettings, fields.get("splitting", {})),
+        }
+        return ModelSettings(**fields | parsed)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"Cannot use {path}: {cause}") from error
 
@@ -162,7 +184,8 @@ def read_variables(folder: Path) -> Variables:
         variables = unflatten_dict(safetensors.numpy.load_file(path), sep="/")
     except (safetensors.SafetensorError, FileNotFoundError) as error:
         raise InputError(f"Cannot read the weights in {path}: {error}") from error
-    if read_json(path.with_name(_SETTINGS)).get("layout") == _layout(settings, variables):
+    saved = read_json(path.with_name(_SETTINGS))
+    if saved.get("layout") == _layout(saved["settings"], variables):
         return variables
     wanted = variable_shapes(settings.network)
     if settings.student:

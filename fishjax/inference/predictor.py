@@ -15,6 +15,8 @@ from fishjax.media.plates import PlatedFrame
 from fishjax.models.variables import Variables
 from fishjax.structures import Instances
 
+VARIANTS = "accurate", "fast"
+
 
 class Predictor(abc.ABC):
     """A trained segmenter or detector.
@@ -54,6 +56,11 @@ class Predictor(abc.ABC):
 
         Both are at the size of the frame's source, which may be larger than `frame.image`.
         """
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        """The variants that this model has, with the most accurate first."""
+        return VARIANTS if self.settings.student else VARIANTS[:1]
 
     def for_variant(self, name: str, video: bool = False) -> Self:
         """The same model as the variant `accurate`, `fast` or `auto`. A detector has only one.

@@ -1,4 +1,4 @@
-"""A trained segmenter at work."""
+"""Prediction with a trained segmenter: a teacher network, and perhaps its student."""
 
 import copy
 import functools
@@ -15,7 +15,7 @@ from fishjax.inference.arrays import Picture, as_rgb
 from fishjax.inference.model_folder import ModelSettings
 from fishjax.inference.plate_bank import PlateBank
 from fishjax.inference.postprocessing import split_instances
-from fishjax.inference.predictor import Predictor
+from fishjax.inference.predictor import VARIANTS, Predictor
 from fishjax.media import images
 from fishjax.media.plates import PlatedFrame, match_lighting
 from fishjax.models.segmenter import Segmenter
@@ -23,12 +23,9 @@ from fishjax.models.student import MULTIPLE, Student
 from fishjax.models.variables import Variables
 from fishjax.structures import Instances, Polygon
 
-VARIANTS = "accurate", "fast"
-_TEACHER = 0.5  # Its weight beside the student's, in the accurate model.
-
 
 class ProbabilityMaps(NamedTuple):
-    """Probabilities, at whatever size the model worked."""
+    """Probabilities at the model's working size, which may not be the picture's."""
 
     fish: Float[np.ndarray, "h w"]
     seam: Float[np.ndarray, "h w"]  # Where one fish lies over another.
@@ -46,14 +43,15 @@ def _logits(network: Segmenter | Student, variables: Variables, *inputs: np.ndar
     return network.apply(variables, *(x[None] for x in inputs))[0]
 
 
-def _shape(own: tuple[int, int], step: int, picture: tuple[int, ...]) -> tuple[int, int]:
-    """The nearest to the picture's of five shapes of one area, so that few are ever compiled."""
-    side = math.sqrt(own[0] * own[1])
-    shapes = [own] + [
-        (round(side * root / step) * step, round(side / root / step) * step) for root in (0.866, 1)
-    ]
-    shapes += [shape[::-1] for shape in shapes]
-    return min(shapes, key=lambda s: abs(math.log(s[0] / s[1] * picture[1] / picture[0])))
+def _input_size(trained: tuple[int, int], multiple: int, shape: tuple[int, ...]) -> tuple[int, int]:
+    """The size nearest in aspect ratio to `shape`, from five of one area, to limit compilation."""
+    side = math.sqrt(trained[0] * trained[1])
+    sizes = [trained]
+    for root_aspect in (0.866, 1):  # 4:3 and square.
+        height, width = side * root_aspect, side / root_aspect
+        sizes.append((round(height / multiple) * multiple, round(width / multiple) * multiple))
+    sizes += [size[::-1] for size in sizes]
+    return min(sizes, key=lambda size: abs(math.log(size[0] / size[1] * shape[1] / shape[0])))
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -61,19 +59,14 @@ def _sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 class SegmenterPredictor(Predictor):
-    """A trained fish segmenter.
-
-    Its methods take one picture of any size: a path, or an RGB, RGBA or grey array that is uint8
-    or float in [0, 1]. They answer at the picture's own size. `plate` is the same view with no
-    fish; without one, the model looks for the view among those that it learned from.
-    """
+    """A trained segmenter. Given no `plate`, it looks for one among those saved with it."""
 
     predicts_masks = True
 
     def __init__(self, settings: ModelSettings, variables: Variables) -> None:
         self.variant = "accurate"
         networks = dict(variables)
-        self._scenery = PlateBank(networks.pop("plates", ()))
+        self._plates = PlateBank(networks.pop("plates", ()))
         self._student = jax.device_put(networks.pop("student", None))
         super().__init__(settings, networks)
 
@@ -81,20 +74,18 @@ class SegmenterPredictor(Predictor):
         """The same model as `accurate`, which uses both networks, or `fast`, the student."""
         if variant not in VARIANTS:
             raise InputError(f"The variant is {variant!r}; choose from {', '.join(VARIANTS)}.")
-        if variant == "fast" and not self.settings.student:
+        if variant not in self.variants:
             raise InputError("This model has no fast variant. Training it with stage2 adds one.")
-        chosen = copy.copy(self)
-        chosen.variant = variant
-        return chosen
+        predictor = copy.copy(self)
+        predictor.variant = variant
+        return predictor
 
     def for_variant(self, name: str, video: bool = False) -> Self:
-        if name == "auto":
-            name = "fast" if video and self.settings.student else "accurate"
-        return self.using(name)
+        automatic = self.variants[-1] if video else "accurate"
+        return self.using(automatic if name == "auto" else name)
 
     @property
     def detail(self) -> int:
-        """A picture is shrunk to this longest side first, as the model can use no more."""
         if self.settings.student and self.variant == "fast":
             return max(self.settings.student.size)
         return 3 * max(self.settings.size)
@@ -111,67 +102,61 @@ class SegmenterPredictor(Predictor):
         return images.resize(self.probability_maps(image, plate).fish, image.shape[:2])
 
     def detect(self, picture: Picture, plate: Picture | None = None) -> Instances:
-        """A box for each fish, down to a score of 0.05."""
         image = as_rgb(picture)
-        return self.part(self.probability_maps(image, plate), image, image.shape[:2])
+        return self._split(self.probability_maps(image, plate), image, image.shape[:2])
 
     def predict_frame(
         self, frame: PlatedFrame, with_mask: bool
     ) -> tuple[Instances, images.Mask | None]:
         maps = self.probability_maps(frame.image, frame.plate)
         mask = images.resize(maps.fish, frame.size) > self.settings.threshold if with_mask else None
-        return self.part(maps, frame.image, frame.size), mask
+        return self._split(maps, frame.image, frame.size), mask
 
     def outline(self, picture: Picture, plate: Picture | None = None) -> Outlines:
         """What `detect` gives, beside its outlines, areas and lengths."""
         found = self.detect(picture, plate)
         return Outlines(found, found.outlines, found.areas, found.lengths)
 
-    def part(self, verdict: ProbabilityMaps, image: images.Rgb, size: tuple[int, ...]) -> Instances:
-        """The single fish of a verdict on `image`, in pixels of a source of `size`."""
-        return split_instances(*verdict, self.settings.threshold, size, image)
+    def _split(self, maps: ProbabilityMaps, image: images.Rgb, size: tuple[int, ...]) -> Instances:
+        return split_instances(*maps, image, size, self.settings.threshold, self.settings.splitting)
 
     def probability_maps(self, image: images.Rgb, plate: Picture | None = None) -> ProbabilityMaps:
-        small, behind = images.shrink(image, self.detail), None
-        if self.settings.student:
-            given = (
-                self._scenery.matching(small)
-                if plate is None
-                else [match_lighting(as_rgb(plate), small)]
-            )
-            behind = given[0] if given else None
+        image = images.shrink(image, self.detail)
+        background = self._background(image, plate) if self.settings.student else None
         if self.variant == "fast":
-            logits = self._student_look(small, behind)
+            logits = self._student_logits(image, background)
         else:
-            both = (
-                small
-                if behind is None
-                else np.dstack([small, images.resize(behind, small.shape[:2])])
-            )
-            logits = self._look(both)
+            if background is not None:  # As more channels, so that both are cropped together.
+                image = np.dstack([image, images.resize(background, image.shape[:2])])
+            logits = self._ensemble_logits(image)
             if self.settings.zoom:
-                logits = zoom.refine(both, logits, self._look)
+                logits = zoom.refine(image, logits, self._ensemble_logits, self.settings.zoom_crops)
         return ProbabilityMaps(_sigmoid(logits[..., 0]), _sigmoid(logits[..., 1]))
 
-    def _student_look(self, image: images.Rgb, plate: images.Rgb | None) -> zoom.Logits:
+    def _background(self, image: images.Rgb, plate: Picture | None) -> images.Rgb | None:
+        """The given plate, or else a saved one of this view, in the lighting of `image`."""
+        if plate is not None:
+            return match_lighting(as_rgb(plate), image)
+        return next(iter(self._plates.matching(image)), None)
+
+    def _student_logits(self, image: images.Rgb, plate: images.Rgb | None) -> zoom.Logits:
         assert self.settings.student
-        size = _shape(self.settings.student.size, MULTIPLE, image.shape)
+        size = _input_size(self.settings.student.size, MULTIPLE, image.shape)
         image = images.resize(image, size)
         inputs = image, image if plate is None else images.resize(plate, size)
-        plated = np.array(plate is not None)
-        return np.asarray(_logits(self.settings.fast_network, self._student, *inputs, plated))
+        has_plate = np.array(plate is not None)
+        return np.asarray(_logits(self.settings.fast_network, self._student, *inputs, has_plate))
 
-    def _look(self, both: np.ndarray) -> zoom.Logits:
-        """Both networks' logits for a picture that may have its plate as three more channels."""
-        image, plate = (np.ascontiguousarray(both[..., i : i + 3]) for i in (0, 3))
-        size = _shape(self.settings.size, self.settings.spec.multiple, image.shape)
-        fish = np.asarray(
-            _logits(self.settings.segmenter, self._variables, images.resize(image, size))
-        )
-        logits = np.dstack([fish, np.full_like(fish, -20)])
+    def _ensemble_logits(self, channels: np.ndarray) -> zoom.Logits:
+        """The blend of teacher and student, on a picture that may have its plate stacked on."""
+        image, plate = (np.ascontiguousarray(channels[..., i : i + 3]) for i in (0, 3))
+        size = _input_size(self.settings.size, self.settings.spec.multiple, image.shape)
+        resized = images.resize(image, size)
+        teacher = np.asarray(_logits(self.settings.segmenter, self._variables, resized))
         if self.settings.student:
-            logits = np.array(
-                images.resize(self._student_look(image, plate if plate.size else None), size)
-            )
-            logits[..., 0] += _TEACHER * (fish - logits[..., 0])
+            student = self._student_logits(image, plate if plate.size else None)
+            logits = np.array(images.resize(student, size))
+            logits[..., 0] += self.settings.teacher_weight * (teacher - logits[..., 0])
+        else:
+            logits = np.dstack([teacher, np.full_like(teacher, -20)])  # It predicts no seams.
         return images.resize(logits, image.shape[:2])

@@ -57,12 +57,13 @@ def test_zooming_sharpens_a_small_shape():
     image[3:33, 100:160] = 255
     image[12:24, 140:160] = 0
 
-    def look(crop):
+    def network(crop):
         return images.resize((np.float32(images.resize(crop, (9, 16))) - 127) / 25, crop.shape[:2])
 
-    first = look(image)
+    first = network(image)
     before, after = (
-        np.sum((x > 0) != (image > 0)) for x in (first, zoom.refine(image, first, look))
+        np.sum((x > 0) != (image > 0))
+        for x in (first, zoom.refine(image, first, network, zoom.ZoomSettings()))
     )
     assert after < 0.6 * before
 
