@@ -16,9 +16,9 @@ import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 
-from fishjax.data.box_datasets import video_records
 from fishjax.data.caches import dataset_folder
 from fishjax.data.layouts import LAYOUTS, Entry, Layout
+from fishjax.data.video_records import Record, video_records
 from fishjax.formats import lifeclef
 from fishjax.formats.label_files import ImageLabels
 from fishjax.media.files import digest
@@ -27,7 +27,7 @@ tfds.core.utils.gcs_utils._is_gcs_disabled = True  # It would look each dataset 
 tfds.disable_progress_bar()
 
 
-class _Local(tfds.core.GeneratorBasedBuilder):
+class _LocalBuilder(tfds.core.GeneratorBasedBuilder):
     """A dataset on the user's own disk."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -37,7 +37,7 @@ class _Local(tfds.core.GeneratorBasedBuilder):
         self._layout = source if isinstance(source, dict) else self._read(Path(source))
         super().__init__(data_dir=data_dir, file_format="array_record")
 
-    def _described(self, pictures: tuple[str, ...], **others: Any) -> tfds.core.DatasetInfo:
+    def _make_info(self, pictures: tuple[str, ...], **others: Any) -> tfds.core.DatasetInfo:
         blobs = dict.fromkeys(("name", *pictures), tfds.features.Tensor(shape=(), dtype=np.str_))
         return tfds.core.DatasetInfo(
             builder=self,
@@ -50,27 +50,25 @@ class _Local(tfds.core.GeneratorBasedBuilder):
         return {split: self._generate_examples(found) for split, found in self._layout.items()}
 
 
-class LifeClef(_Local):
+class LifeClef(_LocalBuilder):
     """The labelled frames of the LifeCLEF 2015 fish task: Joly et al., CLEF 2015.
 
-    Boxes are x, y, width and height in pixels. A label is a place in `lifeclef.SPECIES`, or -1.
+    Boxes are x, y, width and height in pixels. A label is an index into `lifeclef.SPECIES`, or -1.
     """
 
     def _read(self, root: Path) -> dict[str, list[ImageLabels]]:
-        return {
-            split: found for split, found in lifeclef.read(root).splits.items() if split != "val"
-        }
+        return {k: labels for k, labels in lifeclef.read(root).splits.items() if k != "val"}
 
     def _info(self) -> tfds.core.DatasetInfo:
         box = tfds.features.Tensor(shape=(4,), dtype=np.float32)
         objects = tfds.features.Sequence({"boxes": box, "labels": np.int64, "crowd": np.bool_})
-        return self._described(("image", "plate"), objects=objects)
+        return self._make_info(("image", "plate"), objects=objects)
 
-    def _generate_examples(self, sheets: list[ImageLabels]) -> Iterator[tuple[int, dict[str, Any]]]:
-        yield from enumerate(video_records(sheets))
+    def _generate_examples(self, labels: list[ImageLabels]) -> Iterator[tuple[int, Record]]:
+        yield from enumerate(video_records(labels))
 
 
-class FishMasks(_Local):
+class FishMasks(_LocalBuilder):
     """Underwater frames, with fish masks where they exist."""
 
     LAYOUT = "masks"
@@ -79,9 +77,9 @@ class FishMasks(_Local):
         return LAYOUTS[self.LAYOUT](root)
 
     def _info(self) -> tfds.core.DatasetInfo:
-        return self._described(("image", "mask"), empty=np.bool_)
+        return self._make_info(("image", "mask"), empty=np.bool_)
 
-    def _generate_examples(self, entries: list[Entry]) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _generate_examples(self, entries: list[Entry]) -> Iterator[tuple[int, Record]]:
         for index, (name, image, mask, empty) in enumerate(entries):
             label = mask.read_bytes() if mask and mask.is_file() else b""
             yield index, {"name": name, "image": image.read_bytes(), "mask": label, "empty": empty}
@@ -102,25 +100,28 @@ class DeepSalmon(FishMasks):
 BUILDERS = {builder.LAYOUT: builder for builder in (FishMasks, DeepFish, DeepSalmon)}
 
 
-class _Records(Sequence[dict[str, Any]]):
-    """The records of `items`, whose digest is `content`, for several threads to read.
+class CachedRecords(Sequence[Record]):
+    """Records that are built once into the cache, and that several threads can read.
 
-    TFDS would reuse records by name and version even after the files changed, so each content has
-    its own folder. It replaces the older ones of that `purpose`.
+    Args:
+        kind: the builder.
+        root: the dataset's folder.
+        key: a name for this part of the dataset. Older records of that name are deleted.
+        items: what the builder makes a record of.
+        content: a digest of their files. Each gets its own folder, as TFDS would otherwise reuse
+            records after the files changed.
     """
 
     def __init__(
-        self, kind: type[_Local], root: Path, purpose: str, items: list[Any], content: str
+        self, kind: type[_LocalBuilder], root: Path, key: str, items: list[Any], content: str
     ) -> None:
-        place = dataset_folder(f"{kind.name}-{digest(str(root.resolve()), purpose)}")
-        with filelock.FileLock(place / ".lock"):
-            for stale in place.iterdir():
+        folder = dataset_folder(f"{kind.name}-{digest(str(root.resolve()), key)}")
+        with filelock.FileLock(folder / ".lock"):
+            for stale in folder.iterdir():
                 if stale.is_dir() and stale.name != content:
                     shutil.rmtree(stale)
-            builder = kind({"part": items}, data_dir=place / content)
-            with contextlib.redirect_stdout(
-                io.StringIO()
-            ):  # It announces a download; none is made.
+            builder = kind({"part": items}, data_dir=folder / content)
+            with contextlib.redirect_stdout(io.StringIO()):  # It reports a download, wrongly.
                 builder.download_and_prepare()
             self._source, self._lock = builder.as_data_source("part"), threading.Lock()
 
@@ -130,15 +131,3 @@ class _Records(Sequence[dict[str, Any]]):
     def __getitem__(self, index: Any) -> Any:
         with self._lock:
             return self._source[index]
-
-
-def lifeclef_records(root: Path, purpose: str, sheets: list[ImageLabels], content: str) -> _Records:
-    return _Records(LifeClef, root, purpose, sheets, content)
-
-
-def mask_records(
-    dataset: str, root: Path, split: str, entries: list[Entry], content: str
-) -> _Records:
-    """A record for each entry, with its `image` and `mask` as encoded bytes."""
-    purpose = f"{split} {any(entry.mask for entry in entries)}"
-    return _Records(BUILDERS[dataset], root, purpose, entries, content)

@@ -42,14 +42,12 @@ def _choose_masks(entries: list[Entry], masks: Masks) -> list[Entry]:
 
 
 def _check(entry: Entry) -> str:
-    """Decodes a frame and its mask, and gives their digest."""
+    """The digest of a frame and its mask, which must decode and be of one size."""
     image, mask = entry.image.read_bytes(), entry.mask.read_bytes() if entry.mask else b""
     images.decode_image(image, entry.image, longest=8)
     if entry.mask:
-        size, mask_size = (
-            images.image_size(image, entry.image),
-            images.decode_mask(mask, entry.mask).shape,
-        )
+        size = images.image_size(image, entry.image)
+        mask_size = images.decode_mask(mask, entry.mask).shape
         if size != mask_size:
             raise InputError(
                 f"{entry.image} is {size[1]}x{size[0]}, but its mask {entry.mask} is "
@@ -60,7 +58,14 @@ def _check(entry: Entry) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """`tfds` says whether to read through TFDS. None: the published sets, where it is installed."""
+    """A dataset on disk, or the demo.
+
+    Attributes:
+        name: one of `DATASETS`.
+        root: its folder.
+        tfds: whether to read through TFDS. None means the published sets, where TFDS is installed.
+        protocol: how LifeCLEF is split.
+    """
 
     name: str
     root: Path = Path()
@@ -117,7 +122,7 @@ class Dataset:
         if not self.has_boxes:
             return self._open_layout(split, masks)
         labels = self._labels.splits[split]
-        if masks == "all_or_none" and not any(any(one.outlines or ()) for one in labels):
+        if masks == "all_or_none" and not any(any(one.outlines) for one in labels):
             return MaskSplit([], *self.open_frames(split))
         return with_masks(self.open_boxes(split), labels)
 
@@ -127,9 +132,10 @@ class Dataset:
         content = digest(*progress(checked, f"Checking {split}", len(entries)))
         records = None
         if self._through_tfds():
-            from fishjax.data.builders import mask_records  # TFDS is slow to import.
+            from fishjax.data.builders import BUILDERS, CachedRecords  # TFDS is slow to import.
 
-            records = mask_records(self.name, self.root, split, entries, content)
+            key = f"{split} {any(entry.mask for entry in entries)}"
+            records = CachedRecords(BUILDERS[self.name], self.root, key, entries, content)
 
         def read(index: int, field: str) -> bytes:
             if records is None:
@@ -152,9 +158,9 @@ class Dataset:
         self._require(split)
         if self.name == "demo":
             return demo.demo_boxes(split)
-        purpose = f"{self.protocol} {split if self.protocol == 'mixed' else split == 'train'}"
-        cached_as = (self.root, purpose) if self._through_tfds() else None
-        return open_boxes(self._labels, split, classes or self._labels.classes, cached_as)
+        key = f"{self.protocol} {split if self.protocol == 'mixed' else split == 'train'}"
+        cache_key = (self.root, key) if self._through_tfds() else None
+        return open_boxes(self._labels, split, classes or self._labels.classes, cache_key)
 
     def files(self, split: str | None, videos: bool = False) -> dict[str, Path]:
         """The pictures and videos of one split or of all, by their paths under the root.
@@ -175,15 +181,17 @@ class Dataset:
             self._require(split)
         splits = [split] if split else self.splits()
         if self.has_boxes:
-            paths = {sheet.path for s in splits for sheet in self._labels.splits[s]}
+            paths = {one.path for s in splits for one in self._labels.splits[s]}
         else:
             paths = {entry.image for s in splits for entry in LAYOUTS[self.name](self.root)[s]}
         return {path.relative_to(self.root).as_posix(): path for path in sorted(paths)}
 
     def _through_tfds(self) -> bool:
-        possible = self.name not in ("footage", "viame") and bool(
-            importlib.util.find_spec("array_record")
-        )
+        installed = all(map(importlib.util.find_spec, ("tensorflow_datasets", "array_record")))
+        possible = installed and self.name not in ("footage", "viame")
         if self.tfds and not possible:
-            raise InputError("data.tfds needs Linux, and a dataset other than footage or viame.")
+            raise InputError(
+                "data.tfds needs a dataset other than footage or viame, and TFDS, which is "
+                "installed only on Linux with Python 3.14 or older."
+            )
         return possible and self.name in _PUBLISHED if self.tfds is None else self.tfds

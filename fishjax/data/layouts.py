@@ -18,7 +18,7 @@ class Entry(NamedTuple):
     name: str
     image: Path
     mask: Path | None = None
-    empty: bool = False  # It is in a folder called `empty`: a person's word that it has no fish.
+    empty: bool = False  # It is in a folder called `empty`, so it shows no fish.
 
 
 Layout = dict[str, list[Entry]]
@@ -59,8 +59,8 @@ def _pairs(root: Path, prefix: str = "") -> list[Entry]:
             raise InputError(f"{found[0]} and {found[1]} could both be the mask of {entry.image}.")
         if found and not own and stems[stem] > 1:
             raise InputError(
-                f"{found[0]} could be the mask of {entry.image} or of its namesake. Name each mask "
-                f"after the whole file, as in {entry.name}.png."
+                f"{found[0]} could be the mask of {entry.image} or of another picture with "
+                f"that stem. Name each mask after the whole file, as in {entry.name}.png."
             )
         mask = found[0] if found else root / "masks" / f"{stem}.png"
         entries.append(entry._replace(name=prefix + entry.name, mask=mask))

@@ -1,19 +1,15 @@
 """The LifeCLEF 2015 fish task (Joly et al. 2015): Fish4Knowledge video, with XML beside it."""
 
 import collections
-import itertools
-from collections.abc import Iterator
 from pathlib import Path
 
 from fishjax.errors import InputError
 from fishjax.formats import label_files
-from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes
+from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, LabelledObject, Notes
 from fishjax.formats.splits import SPLITS
 from fishjax.formats.xml_file import Element, read_xml
-from fishjax.media import video
 from fishjax.media.discovery import find_videos
 from fishjax.media.files import digest, find_files
-from fishjax.media.plates import PlatedFrame, with_plates
 
 PROTOCOLS = ("unseen", "mixed")
 SPECIES = (
@@ -43,76 +39,55 @@ def _species(name: str) -> str | None:
     return _SPELLINGS.get(" ".join(name.lower().replace("-", "").split()))
 
 
-def _box(thing: Element) -> Box:
-    said = thing.attributes
-    x, y, width, height = (label_files.number(said.get(key), key, thing.where) for key in "xywh")
-    return Box(
-        _species(said.get("fish_species") or said.get("species_name", "")), x, y, width, height
-    )
+def _parse_object(element: Element) -> LabelledObject:
+    fields = element.attributes
+    x, y, width, height = (label_files.number(fields.get(k), k, element.where) for k in "xywh")
+    species = _species(fields.get("fish_species") or fields.get("species_name", ""))
+    return Box(species, x, y, width, height), None
 
 
-def _set(root: Path, folder: str, notes: Notes) -> list[ImageLabels]:
-    """A sheet for each frame that has an entry. The others were not labelled, and are not empty."""
+def _read_set(root: Path, folder: str, notes: Notes) -> list[ImageLabels]:
+    """The frames that have an entry. The others were not labelled, and may show fish."""
     if not (root / folder).is_dir():
         return []
     videos = {path.stem: path for path in find_videos(root / folder).values()}
-    found = []
+    images = []
     for source in find_files(root / folder, (".xml",)).values():
-        frames: dict[int, list[Box]] = collections.defaultdict(list)
+        objects: dict[int, list[LabelledObject]] = collections.defaultdict(list)
         for frame in read_xml(source).all("frame"):
             number = int(label_files.number(frame.attributes.get("id"), "id", frame.where))
-            frames[number] += map(_box, frame.all("object"))
+            objects[number] += map(_parse_object, frame.all("object"))
         if not (path := videos.get(source.stem)):
-            notes["label files left out: no video"] += 1
-            notes["boxes left out: no video"] += sum(map(len, frames.values()))
+            label_files.note_files(notes, "label files left out: no video", [source.name])
+            notes["boxes left out: no video"] += sum(map(len, objects.values()))
             continue
         name = path.relative_to(root).as_posix()
-        found += [
-            ImageLabels(f"{name}/{n:06}", path, source, frames[n], None, n) for n in sorted(frames)
-        ]
-    return found
+        for n in sorted(objects):
+            images.append(ImageLabels(f"{name}/{n:06}", path, source, objects[n], frame=n))
+    return images
 
 
-def _recording(sheet: ImageLabels) -> str:
-    return sheet.path.stem.removeprefix("sub_").partition("#")[0]
+def _recording(image: ImageLabels) -> str:
+    return image.path.stem.removeprefix("sub_").partition("#")[0]
 
 
 def read(root: Path, protocol: str = "unseen") -> DatasetLabels:
-    """`unseen` scores on the test videos; `mixed` deals the training videos' frames into thirds."""
+    """`unseen` scores on the test videos. `mixed` splits the training videos' frames in three."""
     notes = Notes()
-    train = _set(root, "training_set", notes)
+    train = _read_set(root, "training_set", notes)
     if protocol == "mixed":
-        dealt = sorted(train, key=lambda sheet: digest(sheet.name))
-        splits = {
-            split: sorted(dealt[i::3], key=lambda s: s.name) for i, split in enumerate(SPLITS)
-        }
+        shuffled = sorted(train, key=lambda image: digest(image.name))
+        splits = {split: sorted(shuffled[i::3]) for i, split in enumerate(SPLITS)}
     else:
-        test = _set(root, "test_set", notes)
+        test = _read_set(root, "test_set", notes)
         held_out = set(map(_recording, test))
         notes["boxes left out: their recording is also in the test set"] += sum(
-            len(sheet.boxes) for sheet in train if _recording(sheet) in held_out
+            len(image.objects) for image in train if _recording(image) in held_out
         )
-        splits = {
-            "train": [s for s in train if _recording(s) not in held_out],
-            "val": test,
-            "test": test,
-        }
+        train = [image for image in train if _recording(image) not in held_out]
+        splits = {"train": train, "val": test, "test": test}
     if not any(splits.values()):
         raise InputError(f"{root} is not LifeCLEF: it has no training_set with videos and XML.")
     folders = sorted(root.glob("training_set/species_samples/*/"))
     samples = {name: list(find_files(f).values()) for f in folders if (name := _species(f.name))}
     return DatasetLabels({split: found for split, found in splits.items() if found}, notes, samples)
-
-
-def decoded(found: list[ImageLabels]) -> Iterator[tuple[ImageLabels, PlatedFrame]]:
-    """The frames that exist, each at its own size and with its background plate."""
-    for path, group in itertools.groupby(found, lambda sheet: sheet.path):
-        by_number = {sheet.frame: sheet for sheet in group}
-
-        def labelled(
-            shot: video.VideoFrame, numbers: dict[int | None, ImageLabels] = by_number
-        ) -> bool:
-            return shot.number in numbers
-
-        for frame in with_plates(video.read_frames(path), labelled, longest=1 << 16):
-            yield by_number[frame.number], frame

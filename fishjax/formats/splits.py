@@ -13,7 +13,7 @@ SPLIT_FOLDERS = {
 
 
 def hashed_splits(names: list[str]) -> list[str]:
-    """A split for each name: 80/10/10, in the order of their hashes."""
+    """A split for each name: 80/10/10 by their hashes, with at least one for training."""
     tenth, order = max(round(len(names) / 10), 1), sorted(names, key=digest)
     chosen = {name: ("val", "test", "train")[min(i // tenth, 2)] for i, name in enumerate(order)}
     chosen[order[-1]] = "train"

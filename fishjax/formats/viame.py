@@ -1,35 +1,46 @@
 """VIAME CSV, as DIVE saves it: one file for a video, or for a folder of pictures."""
 
+import bisect
 import collections
-import csv
 import dataclasses
 import math
 import re
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from fishjax.errors import InputError
 from fishjax.formats import label_files
 from fishjax.formats.detections import polygon_text, rounded
-from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes, Outline
+from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, LabelledObject, Notes
 from fishjax.media import video
 from fishjax.media.discovery import find_videos
 from fishjax.media.files import find_files
-from fishjax.media.tables import open_text
+from fishjax.media.tables import open_text, unescape
+from fishjax.media.user_tables import sniff_rows
+from fishjax.progress import log
 from fishjax.sequences import evenly_spaced
 from fishjax.structures import FrameInstances, Instances
 
-_MOST_FRAMES = 2000  # Of one video. They are held in memory, and neighbours are much alike.
-_TITLE_LINES = 5  # That a spreadsheet or a person may have put above the header.
+_MAX_FRAMES = 2000  # Of one video. They are held in memory, and neighbours are much alike.
+# What DIVE and VIAME call their files, or add to a video's name, as in `annotations.viame.csv`.
+_STOCK_WORDS = "annotations?|viame|dive|computed|output|results?|tracks|detections"
+_STOCK_ENDING = re.compile(rf"((^|[._ -])({_STOCK_WORDS}))+( ?\(\d+\))?$", re.IGNORECASE)
 _HEADER = (
     "# 1: Detection or Track-id,2: Video or Image Identifier,3: Unique Frame Identifier,"
     "4-7: Img-bbox(TL_x,TL_y,BR_x,BR_y),8: Detection or Length Confidence,"
     "9: Target Length (0 or -1 if invalid),10-11+: Repeated Species,Confidence Pairs or Attributes"
 )
-Marked = dict[tuple[str, int], list[tuple[Box, Outline]]]  # By identifier and frame.
+
+
+class _Row(NamedTuple):
+    where: str  # The file and the line, for messages.
+    identifier: str  # A picture's name, or the time in a video.
+    frame: int  # Counted at the annotation rate.
+    cells: list[str]
 
 
 def annotated_frame(time: float, fps: float, rate: float) -> int:
@@ -37,122 +48,159 @@ def annotated_frame(time: float, fps: float, rate: float) -> int:
     return math.floor(time * fps + 1e-9) if 0 < fps < 0.999 * rate else round(time * rate)
 
 
-def _row(cells: list[str], where: str) -> tuple[Box, Outline]:
-    def number(text: str, what: str) -> float:
-        """A cell can hold a comma only if a spreadsheet made it the decimal mark."""
-        return label_files.number(text.replace(",", "."), what, where)
+def _dive_scale(size: tuple[int, int], pixel_shape: Fraction) -> np.ndarray:
+    """DIVE's (x, y) over ours. It resizes non-square pixels to square ones, with even sides."""
+    if pixel_shape == 1:
+        return np.ones(2)
+    return 2 * np.ceil([float(size[1] * pixel_shape) / 2, size[0] / 2]) / size[::-1]
 
-    left, top, right, bottom = (number(cell, "a corner") for cell in cells[3:7])
-    pairs = [cell for cell in cells[9:] if cell and not cell.startswith("(")]
+
+def _is_data(cells: list[str]) -> bool:
+    return len(cells) >= 9 and cells[0].isdigit()
+
+
+def _read_rows(path: Path) -> tuple[list[_Row], float]:
+    """A file's rows, and its annotation rate or 0. Any other kind of CSV file has no rows."""
+    rows, fps = [], 0.0
+    for line, cells in sniff_rows(label_files.read_text(path), path, _is_data):
+        where = f"{path}, line {line}"
+        if cells[0].startswith("#"):  # DIVE writes `fps: 5`, and once wrote `fps=5`.
+            stated = re.search(r'\bfps\s*[:=][\s"]*(\d+[.,]?\d*)', " ".join(cells), re.IGNORECASE)
+            fps = fps or (float(stated[1].replace(",", ".")) if stated else 0)
+        elif _is_data(cells):
+            frame = int(label_files.number(cells[2], "the frame", where))
+            rows.append(_Row(where, unescape(cells[1]), frame, cells))
+        elif rows or fps:  # Before those, it is a title.
+            raise InputError(f"{where}: a VIAME row has a track's number and 8 more cells.")
+    return rows, fps
+
+
+def _parse_object(row: _Row, scale: Sequence[float] = (1, 1)) -> LabelledObject:
+    """The row's box and polygons, with each (x, y) divided by `scale`."""
+
+    def number(text: str, what: str) -> float:
+        # A cell has a comma only if a spreadsheet made it the decimal mark.
+        return label_files.number(text.replace(",", "."), what, row.where)
+
+    left, top, right, bottom = (number(cell, "a corner") for cell in row.cells[3:7])
+    pairs = [cell for cell in row.cells[9:] if cell and not cell.startswith("(")]
     scores = [number(cell, "a species' score") for cell in pairs[1::2]]
-    label = re.sub(r"^'(?=[=+\-@])", "", pairs[2 * scores.index(max(scores))]) if scores else None
+    label = unescape(pairs[2 * scores.index(max(scores))]) if scores else None
+    box = Box(label, left, top, right - left, bottom - top)
     polygons: list[list[float]] = []
-    for cell in cells[9:]:
-        if ring := re.match(r"\((poly|hole)\)(.*)", cell):
-            points = [number(word, "a polygon's point") for word in ring[2].split()]
-            if ring[1] == "poly":
+    for cell in row.cells[9:]:
+        if cell.startswith("(atr) rotation "):
+            box = box.rotated(number(cell.split()[-1], "the rotation"))
+        elif cell.startswith(("(poly)", "(hole)")):
+            words = enumerate(cell.partition(")")[2].split())
+            points = [number(word, "a polygon's point") / scale[i % 2] for i, word in words]
+            if cell.startswith("(poly)"):
                 polygons.append(points)
             elif polygons:  # A cut of no width joins a hole to the polygon before it.
                 polygons[-1] += polygons[-1][:2] + points + points[:2] + polygons[-1][:2]
-    return Box(label, left, top, right - left, bottom - top), polygons or None
+    x, y, width, height = (value / scale[i % 2] for i, value in enumerate(box[1:5]))
+    return Box(label, x, y, width, height), polygons or None
 
 
-def _table(path: Path) -> tuple[Marked, float]:
-    """Its rows, and its annotation rate or 0. Any other CSV file has no rows."""
-    lines, fps = label_files.read_lines(path), 0.0
-    marked: Marked = collections.defaultdict(list)
-    starts = (re.match(r'[ "]*\d+[ "]*([,;\t])', line) for line in lines)
-    delimiter = next((start[1] for start in starts if start), ",")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells, where = [cell.strip() for cell in row], f"{path}, line {reader.line_num}"
-            if cells and cells[0].startswith("#"):
-                rate = re.search(r"fps:\s*(\d+\.?\d*)", " ".join(cells), re.IGNORECASE)
-                fps = fps or (float(rate[1]) if rate else 0)
-            elif len(cells) >= 9 and cells[0].isdigit():
-                frame = int(label_files.number(cells[2], "the frame", where))
-                marked[cells[1], frame].append(_row(cells, where))
-            elif any(cells) and (marked or fps):
-                raise InputError(f"{where}: a VIAME row has a track's number and 8 more cells.")
-            elif any(cells) and reader.line_num > _TITLE_LINES:
-                break
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
-    return marked, fps
+def _stated_times(rows: list[_Row], rate: float) -> dict[int, float]:
+    """The seconds that column 2 gives for each frame, or nothing if it holds no times."""
+    if not any(re.fullmatch(r"\d+:\d[\d:.,]*( [AP]M)?", row.identifier) for row in rows):
+        return {}
+    times = {}
+    for row in rows:
+        parts = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", row.identifier.replace(",", "."))
+        times[row.frame] = np.dot([*map(float, parts.groups())], (3600, 60, 1)) if parts else np.nan
+    interval = times[max(times)] / max(*times, 1)
+    # A spreadsheet drops the hours or the decimals of a time that it saves.
+    if not all(abs(frame * interval - time) < 1 / rate for frame, time in times.items()):
+        raise InputError(
+            f"{rows[0].where}: the file gives no frame rate, and its times are too rough to tell "
+            "it. Add a first line such as `# metadata,fps: 5`, with the rate of the annotations."
+        )
+    return times
 
 
-def _sheet(
-    name: str, path: Path, source: Path, rows: list[tuple[Box, Outline]], frame: int | None = None
-) -> ImageLabels:
-    return ImageLabels(
-        name, path, source, [box for box, _ in rows], None, frame, [o for _, o in rows]
-    )
-
-
-def _video_sheets(
-    name: str, path: Path, source: Path, marked: Marked, fps: float
+def _video_labels(
+    name: str, path: Path, source: Path, rows: list[_Row], fps: float
 ) -> list[ImageLabels]:
-    """VIAME counts frames at its own rate, so the video is read to find the source's numbers."""
-    by_frame: dict[int, list[tuple[Box, Outline]]] = collections.defaultdict(list)
-    for (_, frame), rows in marked.items():
-        by_frame[frame] += rows
-    numbers = {frame: frame for frame in by_frame}
+    """The labelled frames, by the video's own numbers, which decoding it gives."""
+    header = video.read_header(path)
+    rate, numbers, times = float(header.rate), [], []
+    for decoded in video.read_frames(path):
+        numbers.append(decoded.number)
+        times.append(float(decoded.time))
+    scale = _dive_scale(decoded.size, header.pixel_shape).tolist()
+    source_frames: dict[int, int] = {}
     if fps:
-        rate, numbers = float(video.read_header(path).rate), {}
-        for shot in video.read_frames(path):
-            numbers.setdefault(annotated_frame(float(shot.time), fps, rate), shot.number)
-    if lost := by_frame.keys() - numbers.keys():
-        raise InputError(f"{source} labels frame {min(lost)}, which {path} does not have.")
+        for number, time in zip(numbers, times, strict=True):
+            source_frames.setdefault(annotated_frame(time, fps, max(rate, 1)), number)
+    elif stated := _stated_times(rows, rate):  # Containers and labels round to a millisecond.
+        indices = {frame: bisect.bisect(times, time - 1e-3) for frame, time in stated.items()}
+        source_frames = {frame: numbers[i] for frame, i in indices.items() if i < len(numbers)}
+    else:
+        log.warning("%s gives no rate or times, so its frames are taken to be the video's.", source)
+        source_frames = {row.frame: row.frame for row in rows}
+    objects = collections.defaultdict(list)
+    for row in rows:
+        if row.frame not in source_frames:
+            raise InputError(f"{source} labels frame {row.frame}, which {path} does not have.")
+        objects[source_frames[row.frame]].append(_parse_object(row, scale))
+    split = label_files.named_split(name.rpartition("/")[0])
     return [
-        _sheet(f"{name}/{numbers[frame]:06}", path, source, by_frame[frame], numbers[frame])
-        for frame in evenly_spaced(sorted(by_frame), _MOST_FRAMES)
+        ImageLabels(f"{name}/{number:06}", path, source, objects[number], None, number, split)
+        for number in evenly_spaced(sorted(objects), _MAX_FRAMES)
     ]
+
+
+def _still_labels(
+    name: str, source: Path, rows: list[_Row], stills: label_files.FileIndex
+) -> list[ImageLabels]:
+    """The labels of the pictures that the rows name, and that exist."""
+    images: dict[str, ImageLabels] = {}
+    for row in rows:
+        if file := stills.find(f"{name.rpartition('/')[0]}/{row.identifier}", source):
+            split = label_files.named_split(file[0].rpartition("/")[0])
+            image = images.setdefault(file[0], ImageLabels(*file, source, [], split=split))
+            image.objects.append(_parse_object(row))
+    return list(images.values())
+
+
+def _find_video(source: Path, row: _Row, videos: dict[str, Path]) -> tuple[str, Path] | None:
+    """The video of a CSV file that is not named exactly as it is."""
+    index, stem = label_files.FileIndex(videos), _STOCK_ENDING.sub("", source.stem)
+    if found := index.find(stem, source) or index.find(row.identifier, source):
+        return found
+    if stem or re.search("[a-z]", row.identifier, re.IGNORECASE):  # It names some other file.
+        return None
+    beside = [(name, path) for name, path in videos.items() if path.parent == source.parent]
+    if len(beside) > 1:
+        raise InputError(f"{source} could label any video beside it. Name it after its own.")
+    return beside[0] if beside else None
 
 
 def read(root: Path) -> DatasetLabels:
-    """Only frames with a row are used: a frame with none may never have been looked at."""
-    stills, videos = (
-        label_files.PictureIndex(found) for found in (find_files(root), find_videos(root))
-    )
-    found: dict[str, ImageLabels] = {}
-    notes = Notes()
+    """The frames that have a row. One that has none may never have been annotated."""
+    videos, notes = find_videos(root), Notes()
+    video_index = label_files.FileIndex(videos)
+    still_index = label_files.FileIndex(label_files.find_images(root))
+    images = []
     for name, source in find_files(root, (".csv",)).items():
-        (marked, fps), listed = _table(source), []
-        if marked and (filmed := videos.find(name[:-4], source, None)):
-            listed = _video_sheets(*filmed, source, marked, fps)
-        else:
-            for (stated, _), rows in marked.items():
-                if picture := stills.find(
-                    name[: name.rfind("/") + 1] + stated.removeprefix("'"), source, None
-                ):
-                    listed.append(_sheet(*picture, source, rows))
-                else:
-                    notes["boxes left out: no picture, and no video named as the CSV is"] += len(
-                        rows
-                    )
-        for sheet in listed:
-            if found.setdefault(sheet.name, sheet) is not sheet:
-                raise InputError(
-                    f"{found[sheet.name].source} and {source} both label {sheet.path}."
-                )
-    if not found:
+        rows, fps = _read_rows(source)
+        if not rows:
+            label_files.note_files(notes, "CSV files left out: no VIAME row", [name])
+            continue
+        file = video_index.find(name[: -len(".csv")], source)
+        stills = [] if file else _still_labels(name, source, rows, still_index)
+        if not stills and (file := file or _find_video(source, rows[0], videos)):
+            images += _video_labels(*file, source, rows, fps)
+            continue
+        images += stills
+        if lost := len(rows) - sum(len(still.objects) for still in stills):
+            log.warning("%s has %d rows whose picture or video is missing.", source, lost)
+            notes["boxes left out: no picture, and no video named as the CSV is"] += lost
+    if not images:
         raise InputError(f"{root} has no VIAME CSV whose video or pictures are in that folder too.")
-    splits = [
-        label_files.named_split(sheet.path.parent.relative_to(root).as_posix())
-        for sheet in found.values()
-    ]
-    return DatasetLabels(label_files.group_by_split(list(found.values()), splits), notes)
-
-
-def _dive_scale(size: tuple[int, int], pixel_shape: Fraction) -> np.ndarray:
-    """DIVE's (x, y) over ours. It resizes non-square pixels to square ones, with even sides."""
-    height, width = size
-    if pixel_shape == 1:
-        return np.ones(2)
-    return 2 * np.array(
-        [math.ceil(width * pixel_shape / 2) / width, math.ceil(height / 2) / height]
-    )
+    return label_files.group_by_split(images, notes)
 
 
 def _quote(text: str) -> str:

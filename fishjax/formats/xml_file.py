@@ -1,4 +1,4 @@
-"""XML whose elements know their line, and whose entities are never expanded."""
+"""An XML parser that keeps each element's line number, and refuses entities."""
 
 import dataclasses
 from pathlib import Path
@@ -8,7 +8,7 @@ from fishjax.errors import InputError
 from fishjax.formats.label_files import MAX_SMALL_BYTES
 from fishjax.media.files import read_limited
 
-_DEEPEST = 32
+_MAX_DEPTH = 32
 
 
 @dataclasses.dataclass
@@ -23,19 +23,20 @@ class Element:
         return [child for child in self.children if child.tag == tag]
 
     def one(self, tag: str) -> "Element":
-        """The first such child, or else an empty one."""
+        """The first child with this tag, or else an empty one."""
         return next(iter(self.all(tag)), Element(tag, self.where, {}))
 
 
 def read_xml(path: Path) -> Element:
+    """The root element of a file."""
     parser, stack = expat.ParserCreate(), [Element("", "", {})]
 
     def here() -> str:
         return f"{path}, line {parser.CurrentLineNumber}"
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(stack) > _DEEPEST:
-            raise InputError(f"{here()}: elements are nested past the limit of {_DEEPEST}.")
+        if len(stack) > _MAX_DEPTH:
+            raise InputError(f"{here()}: elements are nested past the limit of {_MAX_DEPTH}.")
         stack[-1].children.append(element := Element(tag, here(), attributes))
         stack.append(element)
 

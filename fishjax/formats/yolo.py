@@ -10,138 +10,138 @@ import yaml
 
 from fishjax.errors import InputError
 from fishjax.formats import label_files
-from fishjax.formats.label_files import Box, DatasetLabels, ImageLabels, Notes, Outline
+from fishjax.formats.label_files import (
+    RELATIVE,
+    Box,
+    DatasetLabels,
+    ImageLabels,
+    LabelledObject,
+    Notes,
+)
 from fishjax.formats.splits import SPLIT_FOLDERS
 from fishjax.media.files import find_files, write_file
 from fishjax.structures import Instances
 
 _NAME_LISTS = ("classes.txt", "obj.names", "_darknet.labels")  # labelImg, CVAT and Roboflow.
-_MOST_YAML = 4 << 20
-_FARTHEST = 2  # A coordinate past this is in pixels, not just over the edge.
+_MAX_YAML_BYTES = 4 << 20
+_MAX_COORDINATE = 2  # A larger one is in pixels, and not just over the picture's edge.
 
 
-def _description(root: Path) -> tuple[Path, dict[str, Any]]:
-    """The file that names the classes, and what it says. Every value is read as text."""
+def _read_description(root: Path) -> tuple[Path, dict[str, Any]]:
+    """The file that names the classes, and its content. Every value is read as text."""
     for path in sorted(root.glob("[!.]*.y*ml"), key=lambda path: (path.stem != "data", path)):
         try:
-            said = yaml.load("\n".join(label_files.read_lines(path, _MOST_YAML)), yaml.BaseLoader)
+            content = yaml.load(label_files.read_text(path, _MAX_YAML_BYTES), yaml.BaseLoader)
         except RecursionError as error:
             raise InputError(f"{path} is nested too deeply to be a label file.") from error
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             problem = getattr(error, "problem", None) or "this is not YAML"
             raise InputError(f"{path}, line {mark.line + 1 if mark else 1}: {problem}.") from error
-        if isinstance(said, dict) and isinstance(said.get("names"), list | dict):
-            return path, said
+        if isinstance(content, dict) and isinstance(content.get("names"), list | dict):
+            return path, content
     for path in find_files(root, (".txt", ".names", ".labels")).values():
         if path.name in _NAME_LISTS:
-            return path, {"names": [line.strip() for line in label_files.read_lines(path)]}
+            return path, {"names": [n.strip() for n in label_files.read_text(path).splitlines()]}
     raise InputError(f"{root} has no data.yaml with `names`, nor a classes.txt.")
 
 
 def _text(value: Any, path: Path) -> str:
-    """Never `str(value)`: a few lines of aliases can stand for gigabytes."""
+    """`value`, if it is text. `str(value)` could expand a few YAML aliases into gigabytes."""
     if not isinstance(value, str):
         raise InputError(f"{path} has a list or a map where a name or a path belongs.")
     return value
 
 
-def _under(root: Path, stated: str) -> Path | None:
+def _find_under(root: Path, stated: str) -> Path | None:
     """The longest end of a path that exists under `root`: the rest was its author's machine."""
-    words = [
-        word for word in stated.strip().replace("\\", "/").split("/") if word not in ("", ".", "..")
-    ]
-    shortest = (
-        2 if len(words) > 1 and words[-1] == "images" and label_files.named_split(words[-2]) else 1
-    )
-    tails = (root.joinpath(*words[i:]) for i in range(len(words) - shortest + 1))
+    parts = [p for p in stated.strip().replace("\\", "/").split("/") if p not in ("", ".", "..")]
+    # `test/images` must not shrink to `images`, which is another split's.
+    keeps_split = len(parts) > 1 and parts[-1] == "images" and label_files.named_split(parts[-2])
+    tails = (root.joinpath(*parts[i:]) for i in range(len(parts) - bool(keeps_split)))
     return next((tail for tail in tails if tail.is_relative_to(root) and tail.exists()), None)
 
 
 def _stated_splits(
-    root: Path, described: Path, said: dict[str, Any], notes: Notes
+    root: Path, path: Path, content: dict[str, Any], notes: Notes
 ) -> dict[Path, str]:
-    """The split of each picture that data.yaml leads to. Training has the first claim."""
+    """The split of each picture that data.yaml leads to. One that is in several is for training."""
     splits: dict[Path, str] = {}
     for key, split in SPLIT_FOLDERS.items():
-        stated = said.get(key) or []
+        stated = content.get(key) or []
         for text in stated if isinstance(stated, list) else [stated]:
-            if not (place := _under(root, _text(text, described))):
-                notes["splits left out: named but absent"] += 1
+            if not (place := _find_under(root, _text(text, path))):
+                label_files.note_files(notes, "splits left out: named but absent", [text])
             elif place.suffix == ".txt":
-                listed = [
-                    _under(root, line) for line in label_files.read_lines(place) if line.strip()
-                ]
-                notes["pictures left out: listed but missing"] += listed.count(None)
-                splits = dict.fromkeys(filter(None, listed), split) | splits
+                lines = filter(str.strip, label_files.read_text(place).splitlines())
+                listed = {line: _find_under(root, line) for line in lines}
+                missing = [line for line, found in listed.items() if not found]
+                label_files.note_files(notes, "pictures left out: listed but missing", missing)
+                splits = dict.fromkeys(filter(None, listed.values()), split) | splits
             else:
                 splits = dict.fromkeys(find_files(place).values(), split) | splits
     return splits
 
 
-def _box(line: str, names: dict[str, str], where: str) -> tuple[Box, Outline]:
-    label, *values = (label_files.number(word, "each value", where) for word in line.split())
-    if f"{label:g}" not in names:
-        raise InputError(f"{where}: class {label:g} is not among the {len(names)} names.")
+def _parse_line(line: str, names: dict[str, str], where: str) -> LabelledObject:
+    index, *values = (label_files.number(word, "each value", where) for word in line.split())
+    if (label := names.get(f"{index:g}")) is None:
+        raise InputError(f"{where}: class {index:g} is not among the {len(names)} names.")
     if len(values) not in (4, 5) and (len(values) < 6 or len(values) % 2):
         raise InputError(f"{where}: a line is a class, then a box or a polygon's x y pairs.")
-    if max(map(abs, values)) > _FARTHEST:
+    if max(map(abs, values)) > _MAX_COORDINATE:
         raise InputError(f"{where}: these look like pixels. YOLO coordinates run from 0 to 1.")
-    if len(values) < 6:  # A fifth is a model's score.
+    if len(values) < 6:  # A fifth value is a model's score.
         x, y, width, height = values[:4]
-        return Box(names[f"{label:g}"], x - width / 2, y - height / 2, width, height), None
+        return Box(label, x - width / 2, y - height / 2, width, height), None
     xs, ys = values[::2], values[1::2]
-    return Box(names[f"{label:g}"], min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)), [
-        values
-    ]
+    return Box(label, min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)), [values]
+
+
+def _read_objects(path: Path, names: dict[str, str]) -> list[LabelledObject]:
+    """One picture's labels, up to one past `MAX_BOXES`, which `to_annotations` then refuses."""
+    lines = enumerate(label_files.read_text(path, label_files.MAX_SMALL_BYTES).splitlines(), 1)
+    objects = (_parse_line(line, names, f"{path}, line {n}") for n, line in lines if line.strip())
+    return list(itertools.islice(objects, label_files.MAX_BOXES + 1))
 
 
 def _label_names(name: str) -> list[str]:
-    """Where a picture's labels may be: in the `labels` twin of its `images`, or beside it."""
+    """Where a picture's labels may be: under `labels` in place of `images`, or beside it."""
     beside = f"/{name.rpartition('.')[0]}.txt"
     return ["/labels/".join(beside.rsplit("/images/", 1))[1:], beside[1:]]
 
 
 def read(root: Path) -> DatasetLabels:
-    (described, said), notes = _description(root), Notes()
-    listed = said["names"].items() if isinstance(said["names"], dict) else enumerate(said["names"])
-    names = {str(index): _text(name, described) for index, name in listed}
-    texts, stated = find_files(root, (".txt",)), _stated_splits(root, described, said, notes)
-    found, splits, used = [], [], set()
-    for name, path in find_files(root).items():
-        source = next((texts[n] for n in _label_names(name) if n in texts), None)
-        if stated and path not in stated:
-            notes["pictures left out: in no split"] += bool(source)
-            continue
-        lines = enumerate(
-            label_files.read_lines(source, label_files.MAX_SMALL_BYTES) if source else [], 1
-        )
-        every = (_box(line, names, f"{source}, line {n}") for n, line in lines if line.strip())
-        own = list(
-            itertools.islice(every, label_files.MAX_BOXES + 1)
-        )  # One too many is refused later.
-        notes["pictures with no label file, taken to be empty"] += source is None
-        found.append(
-            ImageLabels(
-                name,
-                path,
-                source or described,
-                [b for b, _ in own],
-                label_files.RELATIVE,
-                None,
-                [o for _, o in own],
+    """The labels of the pictures under `root`. One that has no label file has no objects."""
+    (description, content), notes = _read_description(root), Notes()
+    listed = content["names"]
+    pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
+    names = {str(index): _text(name, description) for index, name in pairs}
+    splits = _stated_splits(root, description, content, notes)
+    texts = find_files(root, (".txt",))
+    by_key = {label_files.name_key(name): path for name, path in texts.items()}
+    images, in_no_split = [], []
+    for name, path in label_files.find_images(root).items():
+        found = (texts.get(n) or by_key.get(label_files.name_key(n)) for n in _label_names(name))
+        source = next(filter(None, found), None)
+        if not splits or path in splits:
+            objects = _read_objects(source, names) if source else []
+            split = splits.get(path) or label_files.named_split(name.rpartition("/")[0])
+            images.append(
+                ImageLabels(name, path, source or description, objects, RELATIVE, None, split)
             )
-        )
-        splits.append(stated.get(path) or label_files.named_split(name.rpartition("/")[0]))
-        used.add(source)
-    if not any(used):
+        elif source:
+            in_no_split.append(name)
+    unlabelled = [image.name for image in images if image.source == description]
+    if len(unlabelled) == len(images):
         raise InputError(f"{root} has no picture with a YOLO label file.")
-    for path in set(texts.values()) - used:
+    label_files.note_files(notes, "pictures left out: in no split", in_no_split)
+    label_files.note_files(notes, "pictures with no label file, taken to be empty", unlabelled)
+    for path in set(texts.values()) - {image.source for image in images}:
         rows = (line.split() for line in path.read_text("latin-1").splitlines())
-        notes["boxes left out: no picture in a split"] += sum(
-            len(r) > 4 and r[0] in names for r in rows
-        )
-    return DatasetLabels(label_files.group_by_split(found, splits), notes)
+        boxes = sum(len(row) > 4 and row[0] in names for row in rows)
+        notes["boxes left out: no picture in a split"] += boxes
+    return label_files.group_by_split(images, notes)
 
 
 def write_labels(path: Path, instances: Instances, size: tuple[int, int]) -> None:

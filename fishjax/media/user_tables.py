@@ -97,7 +97,12 @@ def sniff_rows(
     for delimiter in ",;\t":
         first_rows = itertools.islice(_split(text, name, delimiter), _SNIFFED_ROWS)
         if any(is_expected(cells) for _, cells in first_rows):
-            return list(_split(text, name, delimiter))
+            rows = list(_split(text, name, delimiter))
+            if text.count('"') % 2 and any("\n" in cell for _, cells in rows for cell in cells):
+                raise InputError(
+                    f'{name} has a " that is never closed, which hides the rows below.'
+                )
+            return rows
     return []
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import importlib.util
 import shutil
 import sys
@@ -8,6 +9,7 @@ import pytest
 from fishjax import InputError
 from fishjax.data.caches import cache_folder
 from fishjax.data.datasets import Dataset
+from fishjax.data.frames import Frame
 from fishjax.media.images import write_image
 
 needs_tfds = pytest.mark.skipif(not importlib.util.find_spec("array_record"), reason="Linux only")
@@ -118,7 +120,7 @@ def test_split_folders_may_be_inside_images(tmp_path):
     ]
 
 
-def test_a_missing_or_misfit_mask_names_both_files(deepfish):
+def test_a_mask_that_is_missing_or_of_another_size_names_both_files(deepfish):
     dataset = Dataset("deepfish", deepfish, tfds=False)
     write_image(deepfish / "masks/valid/a.png", np.zeros((4, 4), bool))
     with pytest.raises(InputError, match=r"a\.jpg is 12x8.*a\.png is 4x4"):
@@ -131,8 +133,33 @@ def test_a_missing_or_misfit_mask_names_both_files(deepfish):
     assert not dataset.open_masks("train", "all_or_none").masked
 
 
-def test_one_mask_for_two_namesakes_is_refused(tmp_path):
+def test_one_mask_for_two_pictures_with_one_stem_is_refused(tmp_path):
     write_pair(tmp_path, "a")
     write_image(tmp_path / "images/a.png", np.zeros((8, 12, 3), np.uint8))
-    with pytest.raises(InputError, match="namesake"):
+    with pytest.raises(InputError, match="another picture with that stem"):
         Dataset("masks", tmp_path).splits()
+
+
+@pytest.mark.parametrize("missing", ["array_record", "tensorflow_datasets"])
+def test_without_tfds_a_published_set_is_read_from_its_files(deepfish, monkeypatch, missing):
+    monkeypatch.setitem(sys.modules, missing, None)
+    monkeypatch.setitem(sys.modules, "fishjax.data.builders", None)
+    assert summary(Dataset("deepfish", deepfish).open_masks("val")) == [
+        ("valid/c.jpg", False, 100, 8)
+    ]
+    with pytest.raises(InputError, match="installed only on Linux"):
+        Dataset("deepfish", deepfish, tfds=True).open_masks("val")
+
+
+@pytest.mark.parametrize("name", ["deepfish", "yolo", "demo"])
+def test_frames_for_unsupervised_training_have_no_place_for_a_label(deepfish, name):
+    for mask in deepfish.glob("masks/*/*.png"):
+        mask.write_bytes(b"Opening this as a mask would fail.")
+    (deepfish / "data.yaml").write_text("names: [cod]\ntrain: images")
+    (deepfish / "images/valid/a.txt").write_text("0 0.5 0.5 0.2 0.2")
+    split = Dataset(name, deepfish, tfds=False).open_frames("train")
+    assert split._fields == ("frames", "digest")
+    assert {type(frame) for frame in split.frames} == {Frame}
+    assert not Frame.__subclasses__()
+    fields = " ".join(f"{field.name} {field.type}" for field in dataclasses.fields(Frame))
+    assert not any(word in fields.lower() for word in ("mask", "box", "label", "annotations"))

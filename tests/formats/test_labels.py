@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import unicodedata
 from fractions import Fraction
 
 import numpy as np
@@ -8,9 +9,11 @@ from PIL import Image
 
 from fishjax import InputError
 from fishjax.data.datasets import Dataset
+from fishjax.formats import viame
 from fishjax.media.files import write_file
 from fishjax.media.images import write_image
 from fishjax.media.video import VideoHeader, write_video
+from fishjax.structures import FrameInstances, Instances
 from tests.helpers import picture
 
 BLANK = np.zeros((50, 100, 3), np.uint8)
@@ -80,6 +83,20 @@ def test_yolo_beside_its_pictures_with_a_class_list(tmp_path):
     }
 
 
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_yolo_label_files_may_have_percent_encoded_names(tmp_path, caplog, form):
+    name = unicodedata.normalize(form, "images/train/baie d'é 1.png")
+    for image in (name, "images/train/water.png"):
+        write_image(tmp_path / image, BLANK)
+    write_file(tmp_path / "labels/train/baie%20d%27%C3%A9%201.txt", b"0 0.2 0.3 0.2 0.4")
+    write_file(tmp_path / "classes.txt", b"cod")
+    assert boxes(Dataset("yolo", tmp_path).open_boxes("train")) == {
+        name: [("cod", 10, 5, 20, 20)],
+        "images/train/water.png": [],
+    }
+    assert "taken to be empty: images/train/water.png" in caplog.text
+
+
 def coco(root, *annotations, split="train"):
     write_image(root / f"{split}2017/a.jpg", BLANK)
     content = {
@@ -115,6 +132,67 @@ def test_coco_keeps_every_box_or_counts_it(tmp_path):
     assert boxes(dataset.open_boxes("val")) == {"val2017/a.jpg": []}
 
 
+def test_a_rotated_box_becomes_the_upright_box_around_it(tmp_path):
+    rotated = [{"bbox": [30, 20, 40, 10], "attributes": {"rotation": r}} for r in (0, 270, 30.0)]
+    assert boxes(coco(tmp_path, *rotated).open_boxes("train"))["train2017/a.jpg"] == [
+        pytest.approx(("cod", *box), abs=0.01)
+        for box in ((30, 20, 40, 10), (45, 5, 10, 40), (30.18, 10.67, 39.64, 28.66))
+    ]
+
+
+def test_voc_and_viame_boxes_may_be_rotated_too(tmp_path):
+    rotation = (
+        "<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>"
+    )
+    write_image(tmp_path / "a.jpg", BLANK)
+    write_file(
+        tmp_path / "a.xml", VOC.format(0, 0, 20).replace("</obj", f"{rotation}</obj").encode()
+    )
+    write_file(tmp_path / "b.csv", b"1,a.jpg,0,20,5,30,25,1,-1,cod,1,(atr) rotation -1.5707963")
+    for dataset in ("voc", "viame"):
+        split = Dataset(dataset, tmp_path).open_boxes("train")
+        assert boxes(split) == {"a.jpg": [("cod", 15, 10, 20, 10)]}
+
+
+def test_a_cvat_mask_is_one_fish_unless_it_is_marked_as_a_crowd(tmp_path):
+    masks = [
+        {"segmentation": {"size": [50, 100], "counts": [n, 4, 4996 - n]}, "iscrowd": 1} | fields
+        for n, fields in [
+            (0, {"attributes": {"occluded": False}}),
+            (50, {"attributes": {"occluded": False, "is_crowd": True}}),
+            (100, {}),
+        ]
+    ]
+    (frame,) = coco(tmp_path, *masks).open_boxes("train").frames
+    assert frame.annotations.crowd.tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    "outline",
+    [
+        [[]],
+        [[9, 9]],
+        [[9, 9, 20, 9]],
+        [[1, 1, 8, 4, 22, 10]],
+        {"size": [50, 100], "counts": [5000]},
+    ],
+    ids=["no point", "one point", "two points", "a line", "an empty mask"],
+)
+def test_a_fish_whose_outline_has_no_area_is_never_background(tmp_path, caplog, outline):
+    faulty = {"bbox": [10, 5, 20, 20], "segmentation": outline}
+    with pytest.raises(InputError, match=r"json: a fish's outline has no area in train2017/a\.jpg"):
+        coco(tmp_path, faulty).open_masks("train")
+
+    whole = {"image_id": 9, "segmentation": [[0, 0, 10, 0, 10, 5, 0, 5], [30, 30]]}
+    write_image(tmp_path / "train2017/gone.jpg", BLANK)
+    dataset = coco(tmp_path, faulty, whole)
+    masked, unlabelled, _ = dataset.open_masks("train")
+    assert [(one.frame.name, one.mask().sum()) for one in masked] == [("train2017/gone.jpg", 50)]
+    assert not unlabelled
+    assert "a.jpg. Pictures left out for this: 1" in caplog.text
+    assert boxes(dataset.open_boxes("train"))["train2017/a.jpg"] == [("cod", 10, 5, 20, 20)]
+
+
 def test_bad_coco_is_named(tmp_path):
     with pytest.raises(InputError, match=r"json, annotations\[0\]: bbox"):
         coco(tmp_path, {"bbox": [1, 2]}).splits()
@@ -138,6 +216,15 @@ def test_voc_in_its_official_layout(tmp_path):
         write_file(tmp_path / f"Annotations/{name}.xml", VOC.format(100, 50, 10).encode())
         write_file(tmp_path / f"ImageSets/Main/{split}.txt", f"{name}\r\n".encode())
     assert list(boxes(Dataset("voc", tmp_path).open_boxes("val"))) == ["JPEGImages/2.jpg"]
+
+
+def test_voc_passes_over_the_drawn_copies_and_masks_of_labelme(tmp_path):
+    for name in ("JPEGImages/a.jpg", "AnnotationsVisualization/a.jpg", "SegmentationClass/a.png"):
+        write_image(tmp_path / name, BLANK)
+    write_file(tmp_path / "Annotations/a.xml", VOC.format(100, 50, 10.25).encode())
+    split = Dataset("voc", tmp_path).open_boxes("train")
+    assert boxes(split) == {"JPEGImages/a.jpg": [("cod", 10.25, 5, 19.75, 20)]}
+    assert not split.notes
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
@@ -203,12 +290,12 @@ def test_lifeclef_and_its_quirks(lifeclef, tfds):
     ]
     levels = [frame.frame.image().mean() - (picture() // 2).mean() for frame in train.frames]
     np.testing.assert_allclose(levels, [0, 30, 59], atol=2)
-    assert train.frames[0].plate().shape == (32, 48, 3)
+    assert train.frames[0].frame.plate().shape == (32, 48, 3)
     assert train.notes["boxes left out: the video has no such frame"] == 1
     assert [found[0][0] for found in boxes(test).values()] == [None, "Chaetodon lunulatus"]
 
 
-def test_the_mixed_protocol_deals_the_training_frames_into_thirds(lifeclef):
+def test_the_mixed_protocol_splits_the_training_frames_in_three(lifeclef):
     dataset = Dataset("lifeclef", lifeclef, False, "mixed")
     names = [
         frame.frame.name
@@ -216,6 +303,16 @@ def test_the_mixed_protocol_deals_the_training_frames_into_thirds(lifeclef):
         for frame in dataset.open_boxes(split).frames
     ]
     assert sorted(names) == [f"training_set/videos/aa#1.mp4/{n:06}" for n in (0, 30, 59)]
+
+
+def blank_video(path, rate=25, pixel_shape=1):
+    header = VideoHeader(Fraction(rate), pixel_shape=Fraction(pixel_shape))
+    write_video(path, [(Fraction(n, rate), BLANK) for n in range(20)], header)
+    return header
+
+
+def viame_rows(*places):
+    return "".join(f"1,{place},10,5,30,25,1,-1,cod,1\n" for place in places)
 
 
 VIAME = """# 1: Detection or Track-id,2: Video or Image Identifier
@@ -235,10 +332,71 @@ VIAME = """# 1: Detection or Track-id,2: Video or Image Identifier
     ids=["dive", "excel", "decimal commas", "title and tabs"],
 )
 def test_viame_as_dive_and_spreadsheets_save_it(tmp_path, saved):
-    write_video(
-        tmp_path / "a.mp4", [(Fraction(n, 25), BLANK) for n in range(20)], VideoHeader(Fraction(25))
-    )
+    blank_video(tmp_path / "a.mp4")
     write_file(tmp_path / "a.csv", saved.encode())
     dataset = Dataset("viame", tmp_path)
     assert boxes(dataset.open_boxes("train")) == {"a.mp4/000010": [("cod", 10.5, 5, 39.5, 40)]}
     assert dataset.open_masks("train").masked[0].mask().sum() == 40 * 40 - 10 * 10
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#meta fps=10\n" + viame_rows(",1", ",4"),
+        '# metadata,"FPS: ""10.0"""\n' + viame_rows(",1", ",4"),
+        viame_rows("00:00:00.100000,1", "00:00:00.400000,4"),
+        viame_rows("0:00:00.1,3", "0:00:00.4,12"),
+        viame_rows("a.mp4,3", "a.mp4,12"),
+    ],
+    ids=["older DIVE", "quoted rate", "times alone", "times at the full rate", "neither"],
+)
+def test_viame_rows_go_on_the_frames_that_were_annotated(tmp_path, text):
+    blank_video(tmp_path / "train/a.mp4", rate=30)
+    write_file(tmp_path / "train/a.csv", text.encode())
+    names = list(boxes(Dataset("viame", tmp_path).open_boxes("train")))
+    assert names == ["train/a.mp4/000003", "train/a.mp4/000012"]
+
+
+@pytest.mark.parametrize("places", [("00:00.1,1", "00:00.4,4"), ("0:00:00,4", "0:00:01,6")])
+def test_viame_with_no_rate_and_times_rounded_by_a_spreadsheet_is_refused(tmp_path, places):
+    blank_video(tmp_path / "a.mp4", rate=10)
+    write_file(tmp_path / "a.csv", viame_rows(*places).encode())
+    with pytest.raises(InputError, match=r"a\.csv, line 1: the file gives no frame rate"):
+        Dataset("viame", tmp_path).splits()
+
+
+@pytest.mark.parametrize("name", ["annotations.viame.csv", "computed_tracks.csv", "{}_tracks.csv"])
+def test_viame_under_a_stock_name_labels_the_video_beside_it(tmp_path, name):
+    for dive in ("north", "south"):
+        blank_video(tmp_path / f"train/{dive}/{dive}_1.mp4")
+        write_file(tmp_path / "train" / dive / name.format(f"{dive}_1"), VIAME.encode())
+    names = list(boxes(Dataset("viame", tmp_path).open_boxes("train")))
+    assert names == ["train/north/north_1.mp4/000010", "train/south/south_1.mp4/000010"]
+
+
+def test_viame_is_never_put_on_a_video_by_guessing(tmp_path):
+    blank_video(tmp_path / "a.mp4")
+    write_file(tmp_path / "other.csv", VIAME.encode())
+    with pytest.raises(InputError, match="no VIAME CSV whose video"):
+        Dataset("viame", tmp_path).splits()
+    blank_video(tmp_path / "b.mp4")
+    write_file(tmp_path / "annotations.viame.csv", VIAME.encode())
+    with pytest.raises(InputError, match="any video beside it"):
+        Dataset("viame", tmp_path).splits()
+
+
+@pytest.mark.parametrize(
+    ("rate", "pixel_shape", "fps"), [(25, "4/3", 5), (25, 1, 0.3), (Fraction(1, 2), 1, 5)]
+)
+def test_a_viame_export_reads_back_as_it_was_written(tmp_path, rate, pixel_shape, fps):
+    header = blank_video(tmp_path / "a.mp4", rate, pixel_shape)
+    outline = np.float32([[12, 5], [42, 5], [42, 25], [12, 25]])
+    box, one = np.float32([[12, 5, 30, 20]]), np.ones(1, int)
+    fish = Instances(box, np.ones(1), one, [outline], track_ids=one)
+    frame = FrameInstances(10, float(10 / rate), BLANK.shape[:2], fish)
+    viame.write_video(tmp_path / "a.csv", [frame], ["cod", "-ling, blue"], header, fps)
+    dataset = Dataset("viame", tmp_path)
+    assert boxes(dataset.open_boxes("train")) == {
+        "a.mp4/000010": [pytest.approx(("-ling, blue", 12, 5, 30, 20), abs=0.06)]
+    }
+    assert dataset.open_masks("train").masked[0].mask().sum() == 30 * 20

@@ -48,3 +48,8 @@ def test_a_decimal_comma_is_read(cell, seconds):
 def test_a_comma_that_may_mark_thousands_is_refused(method):
     with pytest.raises(InputError, match=r"plan\.csv, line 2: start '1,250' is ambiguous"):
         getattr(only_row("1,250"), method)("start")
+
+
+def test_a_quote_that_would_hide_later_rows_is_refused():
+    with pytest.raises(InputError, match="never closed"):
+        parse_table(b'track,species\n1,"cod\n2,ling\n', "names.csv", ["track"])
