@@ -30,7 +30,9 @@ def _key(purpose: int, *numbers: int) -> jax.Array:
 
 
 @functools.cache
-def _scene(split: int, index: int, empty: bool) -> tuple[bytes, bytes, np.ndarray]:
+def _scene(name: str, index: int, empty: bool) -> tuple[bytes, bytes, np.ndarray]:
+    """The JPEG, the PNG mask and the boxes of one frame of the split called `name`."""
+    split = list(SIZES).index(name)
     image, mask = np.asarray(_habitat(_key(0, split, index))), np.zeros(_SIZE, bool)
     boxes = np.zeros((0, 4), np.float32)
     if not empty:
@@ -42,13 +44,12 @@ def _scene(split: int, index: int, empty: bool) -> tuple[bytes, bytes, np.ndarra
 
 
 def demo_split(split: str) -> Split:
-    """Its frames are the same whatever the seed, and each is drawn when it is first read."""
+    """A split's frames, which no seed changes. Each is rendered when it is first read."""
 
     def frame(index: int) -> Frame:
         empty = index % _EMPTY_EVERY[split] == 1
-        scene = functools.partial(_scene, list(SIZES).index(split), index, empty)
         name = f"{'empty' if empty else 'fish'}/{split}_{index:02}.jpg"
-        return Frame(name, lambda: scene()[0], empty)
+        return Frame(name, lambda: _scene(split, index, empty)[0], empty)
 
     return Split([frame(index) for index in range(SIZES[split])], f"demo-{split}")
 
@@ -57,7 +58,7 @@ def demo_masks(split: str) -> MaskSplit:
     """The same frames, with their masks."""
 
     def masked(index: int, frame: Frame) -> MaskedFrame:
-        return MaskedFrame(frame, lambda: _scene(list(SIZES).index(split), index, frame.empty)[1])
+        return MaskedFrame(frame, lambda: _scene(split, index, frame.empty)[1])
 
     frames, digest = demo_split(split)
     return MaskSplit([masked(*pair) for pair in enumerate(frames)], [], digest)
@@ -67,14 +68,14 @@ def demo_boxes(split: str) -> BoxSplit:
     """The same frames, with a box for each fish."""
     frames = []
     for index, frame in enumerate(demo_split(split).frames):
-        boxes = _scene(list(SIZES).index(split), index, frame.empty)[2]
+        boxes = _scene(split, index, frame.empty)[2]
         truth = Annotations(boxes, np.zeros(len(boxes), int), np.zeros(len(boxes), bool))
         frames.append(BoxedFrame(frame, truth, _SIZE))
     return BoxSplit(frames, f"demo-{split}")
 
 
 def demo_folder() -> Path:
-    """All the frames, as files in the cache."""
+    """The folder in the cache that holds all the frames as files."""
     folder = cache_folder() / "demo"
     for frame in (frame for split in SIZES for frame in demo_split(split).frames):
         if not (folder / frame.name).exists():

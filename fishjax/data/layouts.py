@@ -33,7 +33,7 @@ def _stem(name: str) -> str:
 
 
 def footage(root: Path) -> Layout:
-    """A picture, or a folder of them, with no masks."""
+    """The layout of a picture, or of a folder of them, with no masks."""
     images = {name: path for name, path in find_footage(root).files.items() if not is_video(path)}
     if not images:
         raise InputError(f"There is no picture in {root}.")
@@ -43,7 +43,7 @@ def footage(root: Path) -> Layout:
 
 
 def _pairs(root: Path, prefix: str = "") -> list[Entry]:
-    """`images/a.jpg` goes with `masks/a.jpg.png`, or else with `masks/a.*`."""
+    """Each picture with its mask: for `images/a.jpg`, `masks/a.jpg.png` or else `masks/a.*`."""
     if not (root / "images").is_dir():
         raise InputError(f"{root} has no folder `images`, beside which `masks` would be.")
     masks = collections.defaultdict(list)
@@ -68,7 +68,7 @@ def _pairs(root: Path, prefix: str = "") -> list[Entry]:
 
 
 def masks(root: Path) -> Layout:
-    """`images/` and `masks/`, with split folders above them, or inside them, or with none.
+    """The layout of `images/` and `masks/`, with split folders above them, inside them or absent.
 
     With none, the frames are split 80/10/10 in the order of their names' hashes.
     """

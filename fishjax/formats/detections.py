@@ -19,15 +19,15 @@ def rounded(values: np.ndarray, decimals: int = 1) -> list[Any]:
     return (np.rint(np.multiply(values, scale, dtype=float)) / scale).tolist()
 
 
-@functools.cache  # Coordinates repeat, and a look-up is several times faster than formatting.
-def _tenths_text(tenths: int) -> str:
-    return f"{tenths / 10:g}"
+# Outlines lie on a model's pixel grid, so coordinates repeat, and a look-up beats formatting.
+@functools.lru_cache(maxsize=1 << 17)
+def _coordinate_text(value: float) -> str:
+    return f"{value:.1f}".removesuffix(".0")
 
 
 def polygon_text(polygon: Polygon) -> str:
     """The points as `x y x y ...`, to a tenth of a pixel."""
-    tenths = np.rint(polygon * 10.0).astype(int)
-    return " ".join(map(_tenths_text, tenths.ravel().tolist()))
+    return " ".join(map(_coordinate_text, polygon.ravel().tolist()))
 
 
 def rows(
