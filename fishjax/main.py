@@ -1,28 +1,18 @@
 """fishjax: find and outline fish in underwater video without labelling a frame.
 
-  fishjax --config=stage1                      a first model, on the built-in demo
-  fishjax --config=survey --data=dives         count the fish in your own footage
-  fishjax --stage=predict --model=runs/unsupervised/model --data=videos
-  fishjax --config=detector --dataset=yolo --data=labelled   learn species from boxes
-
-Stages:
-  survey        fit a model to footage, unless given a --model; track, count and report
-  stage1        learn from synthetic fish pasted into empty habitats
-  stage2        improve a --model on real frames, with synthetic fish added
-  unsupervised  stage 1, then stage 2, then a fast student
-  supervised    learn from human masks
-  detector      learn to find and name species, from boxes
-  evaluate      score a --model against masks or boxes
-  predict       write a --model's detections.csv for pictures and video, and masks for pictures
-  enhance       write clearer copies of pictures and video
-  generate      write a synthetic dataset as COCO or YOLO
+fishjax --config=stage1                      a first model, on the built-in demo
+fishjax --config=survey --data=dives         count the fish in your own footage
+fishjax --stage=predict --model=runs/unsupervised/model --data=videos
+fishjax --config=detector --dataset=yolo --data=labelled   learn species from boxes
 """
 
+import ast
 import errno
 import logging
 import os
 import re
 import sys
+from pathlib import Path
 
 from absl import flags
 from absl import logging as absl_logging
@@ -30,7 +20,7 @@ from absl import logging as absl_logging
 from fishjax.errors import InputError
 
 _FLAGS = {
-    "config": "a config file, or a packaged one: a training stage's name, or paper/deepfish",
+    "config": "a config file, or a packaged one such as survey, stage1 or paper/deepfish",
     "stage": "overrides the config's stage",
     "dataset": "demo, footage (the default with --data), masks, coco, yolo, voc, viame, "
     "deepfish, deepsalmon or lifeclef",
@@ -40,9 +30,6 @@ _FLAGS = {
     "model": "a trained model to start from or predict with",
     "workdir": "where all outputs go (default: runs/<stage>); the same command again resumes",
     "split": "train, val or test, for evaluate (default: val) and predict (default: all)",
-    "deployments": "for survey, a CSV of files, site, start, end and ignore",
-    "names": "for survey, a CSV of track and species",
-    "manual": "for survey, a CSV of your own counts to compare with",
     "shard": "I/N: be process I of N, from 0. survey, predict and enhance share out their files",
     "coordinator": "to train on several hosts: auto, or the first one's HOST:PORT",
 }
@@ -52,12 +39,33 @@ Any setting can be given as --config.NAME=VALUE. docs/reference.md lists them. F
   --config.model.encoder=mit_b4      dinov2_small, mobilenet_v3, or mit_b0 to mit_b5
   --config.model.threshold=0.7       count only surer fish
   --config.survey.overlay=True       write each video with its fish outlined
-  --config.video.fps=0               look at every frame, not 5 a second
+  --config.video.fps=0               process every frame, not 5 a second
   --config.model.pretrained=False    download nothing, and train from scratch"""
 
 
-def _parse(arguments: list[str]) -> tuple[dict[str, str | None], dict[str, str]]:
-    """The flags, and the texts of the `--config.NAME` overrides."""
+def _stages() -> dict[str, str]:
+    """Returns each stage's docstring, by its name. Importing the stages would take seconds."""
+    files = sorted(Path(__file__).with_name("stages").glob("[a-z]*.py"))
+    return {path.stem: ast.get_docstring(ast.parse(path.read_bytes())) or "" for path in files}
+
+
+def _flags() -> dict[str, str]:
+    """Returns the meaning of each flag: the shared ones, then those that a stage declares."""
+    return _FLAGS | {
+        flag: f"for {stage}, {meaning}"
+        for stage, docstring in _stages().items()
+        for flag, meaning in re.findall(r"^--(\w+) +(.*)", docstring, re.MULTILINE)
+    }
+
+
+def _help() -> str:
+    stages = [f"  {name:<15}{text.splitlines()[0]}" for name, text in _stages().items()]
+    meanings = [f"  --{name:<13}{meaning}" for name, meaning in _flags().items()]
+    return "\n".join([__doc__, "Stages:", *stages, "\nFlags:", *meanings, _SETTINGS])
+
+
+def _parse(arguments: tuple[str, ...]) -> tuple[dict[str, str], dict[str, str]]:
+    """Returns the flags that were given, and the texts of the `--config.NAME` overrides."""
     plain, overrides, rest = [], {}, iter(arguments)
     for argument in rest:
         if match := re.fullmatch(r"--?config\.([^=]*)(?:=(.*))?", argument, re.DOTALL):
@@ -66,7 +74,7 @@ def _parse(arguments: list[str]) -> tuple[dict[str, str | None], dict[str, str]]
             plain.append(argument)
     values = flags.FlagValues()
     values.set_gnu_getopt()
-    for name, description in _FLAGS.items():
+    for name, description in _flags().items():
         flags.DEFINE_string(name, None, description, flag_values=values)
     try:
         stray = values(["fishjax", *plain])[1:]
@@ -77,22 +85,18 @@ def _parse(arguments: list[str]) -> tuple[dict[str, str | None], dict[str, str]]
             f"Unexpected argument {stray[0]!r}. Flags look like --data=PATH; quote a path "
             "with spaces."
         )
-    return values.flag_values_dict(), overrides
-
-
-def _start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("fishjax").setLevel(logging.INFO)
-    absl_logging.get_absl_logger().setLevel(logging.ERROR)  # Orbax and TFDS chatter through it.
+    return {k: v for k, v in values.flag_values_dict().items() if v is not None}, overrides
 
 
 def run(*arguments: str) -> None:
     """Does what the command does with these arguments. A mistake raises `InputError`."""
-    _start_logging()
-    parsed = _parse(list(arguments))
-    from fishjax.stages.job import make_job  # Importing JAX takes longer than --help may.
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("fishjax").setLevel(logging.INFO)
+    absl_logging.get_absl_logger().setLevel(logging.ERROR)  # Orbax and TFDS log through it.
+    given, overrides = _parse(arguments)
+    from fishjax.command import run_stage  # It imports JAX, which --help does without.
 
-    make_job(*parsed).run()
+    run_stage(given, overrides, _stages())
 
 
 def _among_hosts() -> bool:
@@ -100,12 +104,10 @@ def _among_hosts() -> bool:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Runs one stage, and gives the exit status."""
+    """Runs one stage, and returns the exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if {"-h", "--help", "--helpshort", "--helpfull"} & set(arguments):
-        print(
-            __doc__, "Flags:", *(f"  --{k:<13}{v}" for k, v in _FLAGS.items()), _SETTINGS, sep="\n"
-        )
+        print(_help())
         return 0
     try:
         run(*arguments)

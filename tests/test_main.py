@@ -7,8 +7,8 @@ import filelock
 import numpy as np
 import pytest
 
-from fishjax.config import settings
-from fishjax.config.defaults import default_config
+from fishjax.config import loading
+from fishjax.config.settings import FIELDS
 from fishjax.main import main
 from fishjax.media.files import WORKDIR_MARK
 from fishjax.media.images import write_image
@@ -74,19 +74,19 @@ def test_help_is_short_and_does_not_import_jax():
     assert "--workdir" in shown.stdout and len(shown.stdout.splitlines()) < 50
 
 
-@pytest.mark.parametrize("path", sorted(settings.CONFIGS.rglob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(loading.CONFIGS.rglob("*.py")), ids=lambda path: path.stem)
 def test_packaged_configs_load_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    config = settings.load_config(f"configs/{path.relative_to(settings.CONFIGS)}")
-    settings.check(config)
+    config = loading.load_config(f"configs/{path.relative_to(loading.CONFIGS)}")
+    loading.to_settings(config)
     papers = {"deepfish": "unsupervised", "deepsalmon": "unsupervised", "lifeclef": "detector"}
+    papers["demo"] = "stage1"
     assert config.stage == papers.get(path.stem, path.stem)
 
 
 def test_every_setting_is_in_the_reference():
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/reference.md").read_text("utf-8")))
-    names = settings.flatten(default_config())
-    assert [n for n in names if not {n, re.sub(r"^stage[12]\.", "", n)} & documented] == []
+    assert [n for n in FIELDS if not {n, re.sub(r"^stage[12]\.", "", n)} & documented] == []
 
 
 def test_a_workdir_refuses_another_run(dataset, trained, tmp_path, capsys):

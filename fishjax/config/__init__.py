@@ -1,1 +1,1 @@
-"""Typed settings, their defaults, and the step that resolves them."""
+"""Typed settings, their defaults, and the step that fits them to the footage."""

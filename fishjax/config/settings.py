@@ -1,178 +1,253 @@
-"""Loading a config, overriding its settings, and checking them."""
+"""Every setting, with its type, default and allowed values. docs/reference.md explains them."""
 
-import ast
-import difflib
+import dataclasses
 import math
-import runpy
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
-
-from ml_collections import ConfigDict
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 from fishjax import ops
-from fishjax.errors import InputError
 from fishjax.formats.lifeclef import PROTOCOLS
 from fishjax.inference.predictor import VARIANTS
-from fishjax.synth.settings import MATCHES
-
-_PACKAGE = Path(__file__).parent.parent
-# A wheel carries the configs inside the package, and a checkout has them beside it.
-CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-_KINDS = {
-    bool: "True or False",
-    int: "a whole number",
-    float: "a number",
-    tuple: "numbers such as (0.1, 0.3)",
-}
-_Rule = tuple[Callable[[Any], bool], str]
+from fishjax.synth.settings import MATCHES, PasteSettings
 
 
-def _within(low: float, high: float) -> _Rule:
-    return (lambda x: low <= x <= high), f"from {low} to {high}"
+@dataclass(frozen=True)
+class Auto:
+    """Marks a setting that `resolve` may fit to the footage, starting from `value`."""
+
+    value: Any
 
 
-def _one_of(*names: str) -> _Rule:
-    return (lambda x: x in names), f"one of {', '.join(names)}"
+class Rule(NamedTuple):
+    """The values that a setting allows, as a test and in words."""
+
+    allows: Callable[[Any], bool]
+    description: str
 
 
-_COUNT, _SHARE = _within(1, 10**9), _within(0, 1)
-_RECIPE_RULES: dict[str, _Rule] = {
-    "counts": (
-        lambda p: 2 <= len(p) <= 65 and min(p) >= 0 and math.isclose(sum(p), 1, abs_tol=1e-3),
-        "the chances of 0, 1, ... up to 64 fish, summing to 1",
-    ),
-    "size": (lambda s: len(s) == 2 and 0 < s[0] <= s[1] <= 2, "(least, most), over 0 and up to 2"),
-    "bend": _within(0, 0.5),
-    "match": _one_of(*MATCHES),
-    **dict.fromkeys(("blur", "softness"), _within(0, 0.1)),
-    "compression": _within(0, 255),
-    "fish_weight": _within(0.1, 100),
-    **dict.fromkeys(("min_area", "matched", "upright", "huddle"), _SHARE),
-}
-_RULES: dict[str, _Rule] = {
-    **{f"stage{n}.{name}": rule for n in (1, 2) for name, rule in _RECIPE_RULES.items()},
-    **dict.fromkeys(("train.steps", "train.epochs", "train.pool", "train.log_every"), _COUNT),
-    **dict.fromkeys(("stage2.rounds", "stage2.epochs", "stage2.frames", "generate.count"), _COUNT),
-    **dict.fromkeys(
-        ("train.learning_rate", "student.learning_rate", "stage2.rate_factor"),
-        (lambda x: 0 < x < math.inf, "over 0"),
-    ),
-    **dict.fromkeys(("generate.height", "generate.width"), _within(32, 4096)),
-    **dict.fromkeys(("train.weight_decay", "stage2.settled"), _SHARE),
-    "model.variant": _one_of("auto", *VARIANTS),
-    **dict.fromkeys(("student.steps", "survey.export_frames"), _within(0, 10**9)),
-    "seed": _within(0, 10**6),
-    "stage1.match": _one_of("background", "none"),
-    "train.batch_size": _within(1, 65536),
-    "train.fish": _within(1, 5000),
-    "train.crop_zoom": _within(1, 8),
-    "train.checkpoint_seconds": _within(0, 10**9),
-    "stage2.doubt": _within(0, 0.5),
-    "data.protocol": _one_of(*PROTOCOLS),
-    "train.accumulate": _within(1, 1024),
-    "train.optimiser": _one_of("adamw", "sgd"),
-    **dict.fromkeys(("train.encoder_pace", "detector.upend", "detector.balance"), _SHARE),
-    "detector.paste": _within(0, 32),
-    "detector.shifts": _within(0, 50),
-    "detector.fish_size": _within(0, 256),
-    "detector.crop": _within(0.1, 1),
-    "detector.zoom": (
-        lambda z: len(z) == 2 and 0.1 <= z[0] <= z[1] <= 8,
-        "(least, most), from 0.1 to 8",
-    ),
-    "detector.turn": _within(0, 180),
-    "detector.relight": _within(0, 2),
-    "detector.regions": _within(8, 512),
-    "features.crops": _within(1, 4096),
-    "features.epochs": _COUNT,
-    "features.batch_size": _within(1, 4096),
-    "video.fps": _within(0, 1000),
-    "enhance.method": _one_of(*ops.ENHANCERS),
-    "generate.format": _one_of("coco", "yolo"),
-}
+def _within(low: float, high: float) -> Rule:
+    return Rule(lambda x: low <= x <= high, f"from {low} to {high}")
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest right one, or all of them if they are few."""
-    known = list(known)
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"Did you mean {close[0]}?" if close else "See docs/reference.md."
-    return InputError(
-        f"There is no {kind} {name!r}. "
-        + (f"Choose from {', '.join(known)}." if len(known) < 12 else hint)
-    )
+def _one_of(*names: str) -> Rule:
+    return Rule(lambda x: x in names, f"one of {', '.join(names)}")
 
 
-def load_config(name: str) -> ConfigDict:
-    """From a file, or else a packaged config: `stage1`, `configs/stage1.py` or `paper/deepfish`."""
-    packaged = {
-        p.relative_to(CONFIGS).with_suffix("").as_posix(): p for p in sorted(CONFIGS.rglob("*.py"))
-    }
-    short = Path(name).as_posix().removeprefix("configs/").removesuffix(".py")
-    path = Path(name) if Path(name).is_file() else packaged.get(short)
-    if path is None:
-        raise unknown("config", name, packaged)
-    try:
-        config = runpy.run_path(str(path))["get_config"]()
-    except Exception as error:  # The file is the user's own program.
-        raise InputError(f"Cannot run get_config() from {path}: {error!r}") from error
-    if not isinstance(config, ConfigDict) or _RULES.keys() - flatten(config).keys():
-        raise InputError(
-            f"get_config() in {path} must start from default_config(), as the packaged ones do."
-        )
-    return config
+def _range(low: float, high: float) -> Rule:
+    words = f"(least, most), from {low} to {high}"
+    return Rule(lambda x: len(x) == 2 and low <= x[0] <= x[1] <= high, words)
 
 
-def flatten(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
-    """Each setting by its dotted name."""
-    flat: dict[str, Any] = {}
-    for name, value in config.items():
-        flat |= (
-            flatten(value, f"{prefix}{name}.")
-            if isinstance(value, ConfigDict)
-            else {prefix + name: value}
-        )
-    return flat
+def _setting(default: Any, rule: Rule | None = None) -> Any:
+    return dataclasses.field(default=default, metadata={"rule": rule})
 
 
-def _parse(name: str, text: str, kind: type) -> Any:
-    if kind is str:
-        return text
-    try:
-        value = ast.literal_eval(text.capitalize())
-    except (ValueError, SyntaxError):
-        value = None
-    if (
-        kind is tuple
-        and isinstance(value, tuple | list)
-        and all(type(x) in (int, float) for x in value)
-    ):
-        return tuple(value)
-    exact = (
-        type(value) in (int, float)
-        and math.isfinite(value)
-        and kind is not tuple
-        and kind(value) == value
-    )
-    if exact or (kind is bool and isinstance(value, bool)):
-        return kind(value)
-    raise InputError(f"{name} must be {_KINDS[kind]}, not {text!r}.")
+_COUNT, _COUNT_OR_ZERO, _SHARE = _within(1, 10**9), _within(0, 10**9), _within(0, 1)
+_POSITIVE = Rule(lambda x: x > 0, "over 0")
+_CHANCES = Rule(
+    lambda p: 2 <= len(p) <= 65 and min(p) >= 0 and math.isclose(sum(p), 1, abs_tol=1e-3),
+    "the chances of 0, 1, ... up to 64 fish, summing to 1",
+)
 
 
-def override(config: ConfigDict, texts: dict[str, str]) -> None:
-    """Applies `--config.NAME=TEXT` flags."""
-    names = flatten(config)
-    for name, text in texts.items():
-        if name not in names:
-            raise unknown("setting", name, names)
-        section, _, leaf = name.rpartition(".")
-        holder = config[section] if section else config
-        holder[leaf] = _parse(name, text, holder.get_type(leaf))
+@dataclass(frozen=True)
+class DataSection:
+    dataset: str = ""
+    tfds: bool | None = None
+    protocol: str = _setting("unseen", _one_of(*PROTOCOLS))
 
 
-def check(config: ConfigDict) -> None:
-    values = flatten(config)
-    for name, (holds, wanted) in _RULES.items():
-        if values[name] is not None and not holds(values[name]):
-            raise InputError(f"{name} is {values[name]!r}; it must be {wanted}.")
+@dataclass(frozen=True)
+class ModelSection:
+    encoder: str = "dinov2_small"
+    pretrained: bool = True
+    weights: str = ""
+    freeze: bool = _setting(Auto(False))
+    height: int = 252
+    width: int = 448
+    threshold: float = 0.5
+    zoom: bool = True
+    enhance: str = "none"
+    variant: str = _setting("auto", _one_of("auto", *VARIANTS))
+
+
+@dataclass(frozen=True)
+class TrainSection:
+    steps: int = _setting(Auto(500), _COUNT)
+    step_factor: float = _setting(Auto(0.5), _POSITIVE)
+    epochs: int | None = _setting(None, _COUNT)
+    batch_size: int = _setting(8, _within(1, 65536))
+    accumulate: int = _setting(1, _within(1, 1024))
+    optimiser: str = _setting("adamw", _one_of("adamw", "sgd"))
+    encoder_pace: float | None = _setting(None, _SHARE)
+    learning_rate: float = _setting(Auto(1e-3), _POSITIVE)
+    weight_decay: float = _setting(0.05, _SHARE)
+    pool: int = _setting(Auto(600), _COUNT)
+    fish: int = _setting(Auto(600), _within(1, 5000))
+    crop_zoom: float = _setting(3.0, _within(1, 8))
+    adapt: bool = True
+    log_every: int = _setting(10, _COUNT)
+    checkpoint_seconds: float = _setting(60.0, _COUNT_OR_ZERO)
+
+
+@dataclass(frozen=True)
+class PastingSection:
+    """What stages 1 and 2 share. `PasteSettings` explains all but `fish_weight`."""
+
+    counts: tuple[float, ...] = _setting(Auto((0.0, 0.1, 0.25, 0.3, 0.35)), _CHANCES)
+    size: tuple[float, float] = _setting(Auto((0.07, 0.55)), _range(0.001, 2))
+    tps: bool = True
+    bend: float = _setting(0.1, _within(0, 0.5))
+    match: str = _setting("background", _one_of("background", "none"))
+    min_area: float = _setting(0.01, _SHARE)
+    matched: float = _setting(0.5, _SHARE)
+    lighting: bool = True
+    upright: float = _setting(0.75, _SHARE)
+    blur: float = _setting(0.007, _within(0, 0.1))
+    softness: float = _setting(Auto(0.0), _within(0, 0.1))
+    compression: float = _setting(Auto(0.0), _within(0, 255))
+    huddle: float = _setting(0.0, _SHARE)
+    fish_weight: float = _setting(5.0, _within(0.1, 100))
+
+    @property
+    def pasting(self) -> PasteSettings:
+        fields = dataclasses.fields(PasteSettings)
+        return PasteSettings(**{field.name: getattr(self, field.name) for field in fields})
+
+
+@dataclass(frozen=True)
+class Stage1Section(PastingSection):
+    first_model_factor: float = _setting(0.3, _POSITIVE)
+
+
+@dataclass(frozen=True)
+class Stage2Section(PastingSection):
+    counts: tuple[float, ...] = _setting(Auto((0.2, 0.4, 0.4)), _CHANCES)
+    match: str = _setting("confident", _one_of(*MATCHES))
+    min_area: float = _setting(0.0, _SHARE)
+    fish_weight: float = _setting(2.0, _within(0.1, 100))
+    paste: bool = True
+    rounds: int = _setting(1, _COUNT)
+    epochs: int | None = _setting(None, _COUNT)
+    step_factor: float = _setting(Auto(0.7), _POSITIVE)
+    rate_factor: float = _setting(0.7, _POSITIVE)
+    settled: float = _setting(0.98, _SHARE)
+    doubt: float = _setting(0.05, _within(0, 0.5))
+    frames: int = _setting(300, _COUNT)
+
+
+@dataclass(frozen=True)
+class StudentSection:
+    steps: int = _setting(Auto(2000), _COUNT_OR_ZERO)
+    learning_rate: float = _setting(2e-3, _POSITIVE)
+    encoder: str = "mobilenet_v3"
+    weights: str = ""
+    height: int = _setting(Auto(288))
+    width: int = _setting(Auto(512))
+
+
+@dataclass(frozen=True)
+class DetectorSection:
+    dae: bool = False
+    cluster: bool = False
+    parts: bool = False
+    layout: bool = False
+    plates: bool = True
+    paste: int = _setting(4, _within(0, 32))
+    shifts: int = _setting(5, _within(0, 50))
+    fish_size: int = _setting(30, _within(0, 256))
+    crop: float = _setting(0.55, _within(0.1, 1))
+    zoom: tuple[float, float] = _setting((0.8, 2.0), _range(0.1, 8))
+    turn: float = _setting(20.0, _within(0, 180))
+    upend: float = _setting(0.0, _SHARE)
+    relight: float = _setting(1.0, _within(0, 2))
+    balance: float = _setting(0.5, _SHARE)
+    regions: int = _setting(48, _within(8, 512))
+
+
+@dataclass(frozen=True)
+class FeaturesSection:
+    crops: int = _setting(1024, _within(1, 4096))
+    epochs: int = _setting(20, _COUNT)
+    batch_size: int = _setting(32, _within(1, 4096))
+
+
+@dataclass(frozen=True)
+class SurveySection:
+    frames: int | None = _setting(None, _COUNT)
+    export_frames: int = _setting(100, _COUNT_OR_ZERO)
+    overlay: bool = False
+
+
+@dataclass(frozen=True)
+class VideoSection:
+    fps: float = _setting(5.0, _within(0, 1000))
+
+
+@dataclass(frozen=True)
+class EnhanceSection:
+    method: str = _setting("balance", _one_of(*ops.ENHANCERS))
+    reference: str = ""
+
+
+@dataclass(frozen=True)
+class GenerateSection:
+    count: int = _setting(64, _COUNT)
+    format: str = _setting("coco", _one_of("coco", "yolo"))
+    height: int = _setting(504, _within(32, 4096))
+    width: int = _setting(896, _within(32, 4096))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A checked config, with the same names.
+
+    Attributes:
+        auto: the starting value of each setting that the config left `Auto`, by its dotted name.
+            Until `resolve` has fitted it, the setting itself holds that value.
+    """
+
+    stage: str = ""
+    seed: int = _setting(0, _within(0, 10**6))
+    data: DataSection = DataSection()
+    model: ModelSection = ModelSection()
+    train: TrainSection = TrainSection()
+    stage1: Stage1Section = Stage1Section()
+    stage2: Stage2Section = Stage2Section()
+    student: StudentSection = StudentSection()
+    detector: DetectorSection = DetectorSection()
+    features: FeaturesSection = FeaturesSection()
+    survey: SurveySection = SurveySection()
+    video: VideoSection = VideoSection()
+    enhance: EnhanceSection = EnhanceSection()
+    generate: GenerateSection = GenerateSection()
+    auto: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def flat(self) -> dict[str, Any]:
+        """Returns each setting's value by its dotted name."""
+        return {name: operator.attrgetter(name)(self) for name in FIELDS}
+
+    def updated(self, values: Mapping[str, Any]) -> Self:
+        """Returns a copy with these values, given by dotted name."""
+        settings = self
+        for name, value in values.items():
+            section, _, leaf = name.partition(".")
+            if leaf:
+                value = dataclasses.replace(getattr(settings, section), **{leaf: value})
+            settings = dataclasses.replace(settings, **{section: value})
+        return settings
+
+
+def _fields(holder: Any, prefix: str = "") -> dict[str, dataclasses.Field]:
+    found: dict[str, dataclasses.Field] = {}
+    for field in dataclasses.fields(holder):
+        if dataclasses.is_dataclass(field.type):
+            found |= _fields(field.type, f"{field.name}.")
+        elif field.name != "auto":
+            found[prefix + field.name] = field
+    return found
+
+
+FIELDS = _fields(Settings)  # Each setting's declaration, by its dotted name.

@@ -1,4 +1,4 @@
-"""Write an enhanced copy of each picture and video, and score the pictures."""
+"""Write clearer copies of pictures and video, and score the pictures."""
 
 import functools
 from collections.abc import Iterator
@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from fishjax.config.settings import Settings
+from fishjax.data.datasets import Dataset
 from fishjax.errors import InputError
+from fishjax.inference.each_file import Task
 from fishjax.inference.enhancing import enhanced
 from fishjax.media import images, video
 from fishjax.media.discovery import is_video
 from fishjax.media.files import digest, file_digest, find_files, write_json
+from fishjax.media.workdir import check_run_settings, lock_workdir
 from fishjax.metrics import quality
 from fishjax.progress import log, progress
-from fishjax.stages.each_file import Task
-from fishjax.stages.job import Job
-from fishjax.stages.workdir import claimed
 from fishjax.threads import prefetch
 
 _SCORED = 1280  # UIQM and UCIQE are taken on a copy with no longer side than this.
@@ -79,18 +80,25 @@ def _sum_up(task: Task, files: dict[str, Path]) -> None:
         log.info("%s", ", ".join(f"{key.upper()} {value:.3f}" for key, value in means.items()))
 
 
-def run(job: Job) -> None:
-    config, files = job.config.enhance, job.dataset.files(job.split)
+def run(
+    settings: Settings,
+    dataset: Dataset,
+    workdir: Path,
+    split: str | None = None,
+    shard: tuple[int, int] | None = None,
+) -> None:
+    config, files = settings.enhance, dataset.files(split)
     references = _references(config.reference, files)
-    if len({_output(job.workdir, name) for name in files}) < len(files):
+    if len({_output(workdir, name) for name in files}) < len(files):
         raise InputError(
             "Two videos, named like a.mov and a.mov.mp4, would get one output. Rename one."
         )
-    facts = {
+    used = {
         "enhance.method": config.method,
         "enhance.reference": references and digest(*map(file_digest, references.values())),
     }
-    with claimed(job, "enhance.json", facts) as workdir:
+    with lock_workdir(workdir, shard):
+        check_run_settings(workdir / "enhance.json", used)
         work = functools.partial(_work, config.method, references, workdir)
-        task = Task("enhance", workdir, lambda name: [_output(workdir, name)], work, job.shard)
+        task = Task("enhance", workdir, lambda name: [_output(workdir, name)], work, shard)
         task.run(files, lambda _: _sum_up(task, files))

@@ -1,20 +1,22 @@
-"""Write stage 1 composites as a COCO or YOLO dataset."""
+"""Write pictures with synthetic fish, as a COCO or YOLO dataset."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
 import numpy as np
 
-from fishjax.config import settings
-from fishjax.config.defaults import BUDGET
+from fishjax.config.settings import Settings
+from fishjax.data.cutouts import read_cutouts
+from fishjax.data.datasets import Dataset
 from fishjax.data.frames import Frame
 from fishjax.formats import coco, masks, yolo
 from fishjax.media.files import digest
 from fishjax.media.images import Mask, Rgb, write_image
+from fishjax.media.workdir import check_run_settings, lock_workdir
 from fishjax.progress import log, progress
-from fishjax.stages.job import Job
-from fishjax.stages.workdir import claimed
-from fishjax.synth.compositor import Composite, composite_batch
+from fishjax.synth.compositor import Composite, FishBank, composite_batch
+from fishjax.synth.fish import fish_bank
 from fishjax.threads import threaded_map
 from fishjax.training.batches.segmenter import CropSettings, TrainingFrame, segmenter_batch
 from fishjax.viz import drawing
@@ -22,20 +24,26 @@ from fishjax.viz import drawing
 _BATCH = 4
 
 
-def _composites(job: Job, habitats: list[TrainingFrame]) -> Iterator[tuple[Rgb, list[Mask]]]:
+def _composites(
+    settings: Settings, cutouts: FishBank | None, habitats: list[TrainingFrame]
+) -> Iterator[tuple[Rgb, list[Mask]]]:
     """Each picture, with a mask for each fish that shows in it."""
-    config, count = job.config, job.config.generate.count
-    views = CropSettings((config.generate.height, config.generate.width), config.train.crop_zoom)
-    bank = jax.device_put(job.bank(config.train.fish or min(2 * count, BUDGET["fish"])))
-    keys = jax.random.split(jax.random.key(config.seed + 1), (-(-count // _BATCH), _BATCH))
+    count = settings.generate.count
+    views = CropSettings(
+        (settings.generate.height, settings.generate.width), settings.train.crop_zoom
+    )
+    if cutouts is None:
+        cutouts = fish_bank(jax.random.key(settings.seed), settings.train.fish)
+    bank = jax.device_put(cutouts)
+    keys = jax.random.split(jax.random.key(settings.seed + 1), (-(-count // _BATCH), _BATCH))
 
     def batch(first: int) -> Composite:
-        frames = segmenter_batch(habitats, views, config.seed, range(first, first + _BATCH))[
+        frames = segmenter_batch(habitats, views, settings.seed, range(first, first + _BATCH))[
             "frame"
         ]
         no_fish = np.zeros(frames.shape[:3], np.float32)
         return jax.device_get(
-            composite_batch(keys[first // _BATCH], frames, no_fish, bank, job.recipe("stage1"))
+            composite_batch(keys[first // _BATCH], frames, no_fish, bank, settings.stage1.pasting)
         )
 
     firsts = range(0, count, _BATCH)
@@ -44,21 +52,28 @@ def _composites(job: Job, habitats: list[TrainingFrame]) -> Iterator[tuple[Rgb, 
             yield image, [ids == k for k in np.flatnonzero(np.bincount(ids.ravel())) if k]
 
 
-def run(job: Job) -> None:
-    config, split = job.config.generate, job.dataset.open_frames("train")
+def run(settings: Settings, dataset: Dataset, workdir: Path, cutouts: Path | None = None) -> None:
+    bank = read_cutouts(cutouts) if cutouts else None
+    if "train.fish" in settings.auto:
+        fish_count = min(2 * settings.generate.count, settings.train.fish)
+        settings = settings.updated({"train.fish": fish_count})
+    config, split = settings.generate, dataset.open_frames("train")
     habitats = [TrainingFrame(frame) for frame in split.frames if frame.empty]
     habitats += [TrainingFrame(Frame(f.name, f.read_plate)) for f in split.frames if f.read_plate]
     if not habitats:
         log.warning("No frame is in a folder called `empty`, so all are taken to be free of fish.")
-    used = ("stage", "seed", "generate.", "train.fish", "train.crop_zoom")
+    used = ("stage", "seed", "generate.", "train.crop_zoom", "stage1.")
     facts = {
         "the training data": split.digest,
-        "--cutouts": None if job.cutouts is None else digest(job.cutouts.tobytes()),
-        **{k: v for k, v in settings.flatten(job.config).items() if k.startswith(used)},
+        "--cutouts": None if bank is None else digest(bank.tobytes()),
+        **{k: v for k, v in settings.flat().items() if k.startswith(used)},
     }
-    with claimed(job, "run.json", facts) as workdir:
+    with lock_workdir(workdir):
+        check_run_settings(workdir / "run.json", facts)
         tiles: list[Rgb] = []
-        made = _composites(job, habitats or [TrainingFrame(frame) for frame in split.frames])
+        made = _composites(
+            settings, bank, habitats or [TrainingFrame(frame) for frame in split.frames]
+        )
 
         def write_images() -> Iterator[coco.Image]:
             for number, (image, fish) in enumerate(progress(made, "Generating", config.count), 1):

@@ -1,22 +1,24 @@
-"""Write `detections.csv` for pictures and video, and a segmenter's mask for each picture."""
+"""Write a --model's detections.csv for pictures and video, and masks for pictures."""
 
 import dataclasses
 import functools
 import itertools
 from pathlib import Path
 
+from fishjax.config.models import load_predictor
+from fishjax.config.settings import Settings
+from fishjax.data.datasets import Dataset
 from fishjax.errors import InputError
 from fishjax.formats import detections
 from fishjax.inference import model_folder
+from fishjax.inference.each_file import Task
 from fishjax.inference.footage import FramePrediction, mask_paths, predict_file
 from fishjax.inference.predictor import Predictor
 from fishjax.media import images, tables
 from fishjax.media.discovery import is_video
 from fishjax.media.files import WORKDIR_MARK, atomic_path, digest
+from fishjax.media.workdir import check_run_settings, lock_workdir
 from fishjax.sequences import evenly_spaced
-from fishjax.stages.each_file import Task
-from fishjax.stages.job import Job
-from fishjax.stages.workdir import claimed
 from fishjax.structures import FrameInstances
 from fishjax.viz import drawing
 
@@ -34,11 +36,13 @@ def _tile(found: FramePrediction, model: Predictor) -> images.Rgb:
     return drawing.draw_boxes(image, sure.resized(found.frame.size, image.shape[:2]), model.classes)
 
 
-def _work(job: Job, model: Predictor, name: str, path: Path, _: str) -> None:
-    rows, tile, *masks = _outputs(model, job.workdir, name)
-    model, most = model.for_variant(job.config.model.variant, is_video(path)), -1
+def _predict(
+    settings: Settings, model: Predictor, workdir: Path, name: str, path: Path, _: str
+) -> None:
+    rows, tile, *masks = _outputs(model, workdir, name)
+    model, most = model.for_variant(settings.model.variant, is_video(path)), -1
     with atomic_path(rows) as partial, partial.open("wb") as table:
-        for found in predict_file(model, path, job.config.video.fps):
+        for found in predict_file(model, path, settings.video.fps):
             frame = found.frame
             fish = FrameInstances(frame.number, float(frame.time), frame.size, found.instances)
             table.write(tables.csv_bytes(detections.rows(name, fish, model.classes)))
@@ -58,15 +62,26 @@ def _gather(task: Task, names: list[str]) -> None:
         images.write_image(task.workdir / "detections.png", sheet)
 
 
-def run(job: Job) -> None:
-    assert job.model
-    files, model, fps = job.dataset.files(job.split), job.load_model(), job.config.video.fps
-    facts = {"--model": model_folder.weights_digest(job.model), "video.fps": fps}
-    facts["model.variant"] = job.config.model.variant
-    model.for_variant(job.config.model.variant)  # A variant that it lacks is refused now.
-    if (job.workdir / "survey.json").exists():
-        raise InputError(f"{job.workdir} holds a survey. Use another --workdir.")
-    with claimed(job, "predict.json", facts | dataclasses.asdict(model.settings)) as workdir:
-        outputs = functools.partial(_outputs, model, workdir)
-        task = Task("predict", workdir, outputs, functools.partial(_work, job, model), job.shard)
-        task.run(files, lambda _: _gather(task, list(task.sources(files, job.dataset.root))))
+def run(
+    settings: Settings,
+    dataset: Dataset,
+    workdir: Path,
+    model: Path,
+    split: str | None = None,
+    shard: tuple[int, int] | None = None,
+) -> None:
+    files, predictor = dataset.files(split), load_predictor(settings, model)
+    predictor.for_variant(settings.model.variant)  # A variant that it lacks is refused now.
+    if (workdir / "survey.sqlite").exists() or (workdir / "survey.json").exists():
+        raise InputError(f"{workdir} holds a survey. Use another --workdir.")
+    used = {
+        "--model": model_folder.weights_digest(model),
+        "video.fps": settings.video.fps,
+        "model.variant": settings.model.variant,
+    }
+    with lock_workdir(workdir, shard):
+        check_run_settings(workdir / "predict.json", used | dataclasses.asdict(predictor.settings))
+        outputs = functools.partial(_outputs, predictor, workdir)
+        work = functools.partial(_predict, settings, predictor, workdir)
+        task = Task("predict", workdir, outputs, work, shard)
+        task.run(files, lambda _: _gather(task, list(task.sources(files, dataset.root))))

@@ -1,13 +1,28 @@
 """Learn from human masks."""
 
-from fishjax.stages import distil
-from fishjax.stages.job import Job
-from fishjax.stages.trainer import training
+import dataclasses
+from pathlib import Path
+
+from fishjax import runtime
+from fishjax.config.settings import Settings
+from fishjax.data.datasets import Dataset
+from fishjax.data.frames import Split
 from fishjax.training.batches.segmenter import labelled_frame
+from fishjax.training.segmenter import Model, TrainingData, train_and_score, train_teacher
+from fishjax.training.student import train_student
+
+MULTI_HOST = True
 
 
-def run(job: Job) -> None:
-    with training(job, "all") as trainer:
-        scenes = [labelled_frame(frame) for frame in trainer.masked]
-        trainer.train("supervised", trainer.lesson(scenes), job.config.train.epochs)
-        distil.train(trainer, scenes)
+def run(settings: Settings, dataset: Dataset, workdir: Path, model: Path | None = None) -> None:
+    runtime.reuse_memory()
+    masked, unlabelled, content = dataset.open_masks("train", "all")
+    frames = [labelled_frame(frame) for frame in masked]
+
+    def recipe(settings: Settings, start: Model, data: TrainingData, workdir: Path) -> Model:
+        start = start._replace(settings=dataclasses.replace(start.settings, supervised=True))
+        teacher = train_teacher(settings, "supervised", start, frames, workdir)
+        return train_student(settings, teacher, frames, data.bank, workdir)
+
+    train = Split([one.frame for one in masked] + unlabelled, content)
+    train_and_score(recipe, settings, dataset, train, workdir, model)

@@ -1,21 +1,28 @@
-"""From raw footage to counts: fit a model unless one is given, watch each file, and sum up."""
+"""Fit a model to footage, unless given a --model; then track, count and report.
+
+--deployments  a CSV of files, site, start, end and ignore
+--names        a CSV of track and species
+--manual       a CSV of your own counts to compare with
+"""
 
 import dataclasses
 import functools
 from pathlib import Path
 
+from fishjax.config.models import model_settings
+from fishjax.config.settings import Settings
+from fishjax.data.datasets import Dataset
 from fishjax.errors import InputError
 from fishjax.inference import model_folder
+from fishjax.inference.each_file import Task
 from fishjax.inference.footage import mask_paths
 from fishjax.inference.loading import make_predictor
 from fishjax.inference.predictor import Predictor
 from fishjax.media.discovery import is_video
 from fishjax.media.files import WORKDIR_MARK, digest, read_json, write_json
+from fishjax.media.workdir import check_run_settings, lock_workdir
 from fishjax.progress import log
 from fishjax.stages import survey_results
-from fishjax.stages.each_file import Task
-from fishjax.stages.job import Job
-from fishjax.stages.workdir import claimed, remember, turn
 from fishjax.survey import sightings, tracks
 
 
@@ -28,13 +35,15 @@ def _outputs(model: Predictor, workdir: Path, name: str) -> list[Path]:
     return [_lines(workdir, name), *mask_paths(model, workdir, name)]
 
 
-def _watch(job: Job, model: Predictor, name: str, path: Path, content: str) -> None:
-    lines, *masks = _outputs(model, job.workdir, name)
+def _watch(
+    settings: Settings, workdir: Path, model: Predictor, name: str, path: Path, content: str
+) -> None:
+    lines, *masks = _outputs(model, workdir, name)
     partial = lines.with_name(f"{content}.partial")
     for stale in set(lines.parent.glob("*")) - {partial}:
         stale.unlink()
-    chosen = model.for_variant(job.config.model.variant, is_video(path))
-    sightings.watch(chosen, path, job.config.video.fps, partial, masks)
+    chosen = model.for_variant(settings.model.variant, is_video(path))
+    sightings.watch(chosen, path, settings.video.fps, partial, masks)
     partial.replace(lines)
 
 
@@ -56,44 +65,73 @@ def _watched(
     return found
 
 
-def _fitted(job: Job, files: dict[str, Path]) -> Path:
-    from fishjax.stages import survey_fit  # Training takes seconds to import.
+def run(
+    settings: Settings,
+    dataset: Dataset,
+    workdir: Path,
+    model: Path | None = None,
+    cutouts: Path | None = None,
+    empty: Path | None = None,
+    deployments: Path | None = None,
+    names: Path | None = None,
+    manual: Path | None = None,
+    shard: tuple[int, int] | None = None,
+) -> None:
+    if model and (cutouts or empty):
+        raise InputError(
+            "With --model a survey does not train, and has no use for --cutouts or --empty."
+        )
+    if shard and not model:
+        raise InputError("A survey in shards needs a --model. Fit one with --config=unsupervised.")
+    files = dataset.files(None, videos=True)
+    tables = {"deployments": deployments, "names": names, "manual": manual}
+    wishes = survey_results.read_wishes({k: path for k, path in tables.items() if path}, files)
+    with lock_workdir(workdir, shard):
+        if (folder := model) is None:
+            if (workdir / "survey.json").exists() and not (workdir / "model/model.json").exists():
+                raise InputError(
+                    f"{workdir} holds a survey by another --model. Give that, or use another "
+                    "--workdir."
+                )
+            from fishjax.training.survey_model import fit_model_once  # It takes seconds to import.
 
-    return survey_fit.fitted(job, files)
-
-
-def run(job: Job) -> None:
-    files = job.dataset.files(None, videos=True)
-    wishes = survey_results.read_wishes(job, files)
-    with claimed(job) as workdir:
-        folder = job.model or _fitted(job, files)
+            folder = fit_model_once(settings, files, workdir, cutouts, empty)
         # Outlines stay at the model's own threshold, so that a count at another needs no new look.
         own = model_folder.read_settings(folder)
-        settings = (
-            dataclasses.replace(job.model_settings, threshold=own.threshold) if job.model else own
+        used = (
+            dataclasses.replace(model_settings(settings, model), threshold=own.threshold)
+            if model
+            else own
         )
         variables = model_folder.read_variables(folder)
-        facts = {"--model": model_folder.weights_digest(folder), "video.fps": job.config.video.fps}
-        facts |= {"model.variant": job.config.model.variant} | dataclasses.asdict(settings)
-        model = make_predictor(settings, variables)
-        model.for_variant(job.config.model.variant)
+        facts = {"--model": model_folder.weights_digest(folder), "video.fps": settings.video.fps}
+        facts |= {"model.variant": settings.model.variant} | dataclasses.asdict(used)
+        predictor = make_predictor(used, variables)
+        predictor.for_variant(settings.model.variant)
         if (workdir / "predict.json").exists():
             raise InputError(f"{workdir} holds the results of predict. Use another --workdir.")
-        with turn(workdir):
-            remember(workdir / "survey.json", facts)
+        check_run_settings(workdir / "survey.json", facts)
 
-        outputs = functools.partial(_outputs, model, workdir)
-        task = Task("survey", workdir, outputs, functools.partial(_watch, job, model), job.shard)
+        outputs = functools.partial(_outputs, predictor, workdir)
+        task = Task(
+            "survey",
+            workdir,
+            outputs,
+            functools.partial(_watch, settings, workdir, predictor),
+            shard,
+        )
 
         def sum_up(failed: dict[str, str]) -> None:
-            done = task.sources(files, job.dataset.root)
+            done = task.sources(files, dataset.root)
             for name, path in done.items():
                 if not path.exists():
                     failed[name] = f"{path} was surveyed before, and cannot be found now."
                     log.error("%s", failed[name])
             sound = {name: path for name, path in done.items() if name not in failed}
-            watched = _watched(task, sound, model.classes)
-            encoder = settings.spec, variables["params"]["encoder"]
-            survey_results.write_results(job, wishes, watched, failed, model.classes, encoder)
+            watched = _watched(task, sound, predictor.classes)
+            encoder = used.spec, variables["params"]["encoder"]
+            survey_results.write_results(
+                settings, workdir, wishes, watched, failed, predictor.classes, encoder
+            )
 
         task.run(files, sum_up)

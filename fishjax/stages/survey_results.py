@@ -1,10 +1,12 @@
 """The quick half of a survey: tables, exports and the report, made again at every run."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from fishjax.config.settings import Settings
 from fishjax.errors import InputError
 from fishjax.inference.embedding import embed_crops
 from fishjax.media.discovery import is_video
@@ -14,7 +16,6 @@ from fishjax.media.tables import write_table
 from fishjax.models.encoders import Encoder
 from fishjax.models.variables import Variables
 from fishjax.progress import log
-from fishjax.stages.job import Job
 from fishjax.survey import counting, manual, naming
 from fishjax.survey.deployments import Deployment, parse_deployments
 from fishjax.survey.label_exports import export_dataset
@@ -34,8 +35,8 @@ class Wishes(NamedTuple):
     manual: list[manual.ManualCount]
 
 
-def read_wishes(job: Job, files: Collection[str]) -> Wishes:
-    tables = {flag: (read_limited(path), str(path)) for flag, path in job.tables.items()}
+def read_wishes(paths: dict[str, Path], files: Collection[str]) -> Wishes:
+    tables = {flag: (read_limited(path), str(path)) for flag, path in paths.items()}
     plans = parse_deployments(*tables["deployments"], files) if "deployments" in tables else []
     names = naming.parse_names(*tables["names"]) if "names" in tables else {}
     counts = manual.parse_manual(*tables["manual"], files, plans) if "manual" in tables else []
@@ -75,7 +76,8 @@ def _file_counts(recording: counting.Recording, file: Watched) -> manual.FileCou
 
 
 def write_results(
-    job: Job,
+    config: Settings,
+    workdir: Path,
     wishes: Wishes,
     files: dict[str, Watched],
     failed: dict[str, str],
@@ -83,7 +85,7 @@ def write_results(
     encoder: tuple[Encoder, Variables],
 ) -> None:
     """Adds to `failed` each deployment that could not be counted."""
-    config, workdir, threshold = job.config, job.workdir, job.config.model.threshold
+    threshold = config.model.threshold
     named = _name_tracks(files.values(), wishes.names, classes, encoder)
     for plan in wishes.plans:
         if lost := [name for name in plan.files if name not in files]:

@@ -1,4 +1,4 @@
-"""A model's own verdict on real frames, kept on disk so that memory stays bounded."""
+"""A model's own labels for real frames, kept on disk so that memory stays bounded."""
 
 import functools
 import itertools
@@ -17,12 +17,12 @@ from fishjax.progress import progress
 from fishjax.training import hosts
 from fishjax.training.batches.segmenter import Confidence, TrainingFrame
 
-_FAINT = 0.1  # The probability over which pixels make a blob.
-_MOVING = 0.1  # The share of a blob that must move.
-_EVIDENCE = 2.5  # What motion adds to a logit.
-_EVEN, _SURE = 60, 230  # Of 255: a pixel that may well be fin, and one that is surely fish.
-_LIKELY, _CERTAIN = 204, 248  # Of 255: the mean of a blob that is a fish, and a pixel of one.
-_RIM = 0.012  # Of the picture's longer side.
+_BLOB_PROBABILITY = 0.1  # The probability over which pixels make a blob.
+_MIN_MOVING_SHARE = 0.1  # The share of a blob that must move.
+_MOTION_LOGIT = 2.5  # What motion adds to a logit.
+_UNSURE, _SURE = 60, 230  # Of 255: a pixel that may well be fin, and one that is surely fish.
+_FISH_BLOB, _FISH_PIXEL = 204, 248  # Of 255: the mean of a blob that is a fish, and a pixel of one.
+_HALO_WIDTH = 0.012  # Of the picture's longer side.
 
 
 def _read(path: Path) -> Confidence:
@@ -30,33 +30,39 @@ def _read(path: Path) -> Confidence:
         return np.asarray(picture)
 
 
-def _trimmed(confidence: Confidence) -> Confidence:
-    """Clears the faint halo of a sure fish. Left out of the loss, it would become fish."""
-    away = cv2.distanceTransform((confidence < _SURE).astype(np.uint8), cv2.DIST_L2, 3)
-    return confidence * ((confidence > _EVEN) | (away > _RIM * max(confidence.shape)))
+def _without_halo(confidence: Confidence) -> Confidence:
+    """Returns it with the faint halo of each sure fish cleared, so that outlines do not swell."""
+    distance = cv2.distanceTransform((confidence < _SURE).astype(np.uint8), cv2.DIST_L2, 3)
+    return confidence * ((confidence > _UNSURE) | (distance > _HALO_WIDTH * max(confidence.shape)))
 
 
 def _with_motion(confidence: Confidence, moving: images.Mask, new: images.Mask) -> Confidence:
-    """Adds what a fixed camera shows: all that is `moving`, and the part of it that is `new`.
+    """Returns the confidence after the evidence of a fixed camera is added.
 
-    What is new is likelier to be fish, and is never sure not to be. A blob that is in the plate
-    too, such as coral, a bait arm or a clock, is no fish. Nor is an unsure one among weed.
+    `moving` is all that differs from the plate, and `new` is the part of it that seldom does. New
+    pixels are likelier to be fish, and are never taught as background. A blob that does not move,
+    such as coral or a bait arm, is cleared. So is an unsure blob in weed that always moves.
     """
-    stirs, came, near = (
+    moving_share, new_share, near_new = (
         images.resize(m * np.float32(1), confidence.shape) for m in (moving, new, dilate(new))
     )
-    odds = (confidence + 0.25) / (255.25 - confidence) * np.exp(_EVIDENCE * came)
+    odds = (confidence + 0.25) / (255.25 - confidence) * np.exp(_MOTION_LOGIT * new_share)
     fish = odds / (1 + odds)
-    ids = cv2.connectedComponents((fish > _FAINT).view(np.uint8))[1].astype(int)
-    backed = np.maximum(came, stirs * (confidence >= _SURE))
-    stirred, whole = (np.bincount(ids.ravel(), x.ravel()) for x in (fish * backed, fish))
-    kept = _trimmed(np.round(255 * fish * (stirred > _MOVING * whole)[ids]).astype(np.uint8))
-    away = cv2.distanceTransform((kept < 128).view(np.uint8), cv2.DIST_L2, 3) / max(kept.shape)
-    return np.maximum(kept, ((came > 0.5) | ((near > 0.5) & (away > 2 * _RIM))) * np.uint8(_EVEN))
+    ids = cv2.connectedComponents((fish > _BLOB_PROBABILITY).view(np.uint8))[1].astype(int)
+    supported = np.maximum(new_share, moving_share * (confidence >= _SURE))
+    moving_mass, mass = (np.bincount(ids.ravel(), x.ravel()) for x in (fish * supported, fish))
+    kept = _without_halo(
+        np.round(255 * fish * (moving_mass > _MIN_MOVING_SHARE * mass)[ids]).astype(np.uint8)
+    )
+    distance = cv2.distanceTransform((kept < 128).view(np.uint8), cv2.DIST_L2, 3) / max(kept.shape)
+    return np.maximum(
+        kept,
+        ((new_share > 0.5) | ((near_new > 0.5) & (distance > 2 * _HALO_WIDTH))) * np.uint8(_UNSURE),
+    )
 
 
 def _confidence(model: SegmenterPredictor, frame: Frame) -> Confidence:
-    """The model's probability, with its odds scaled to put the threshold at 0.5."""
+    """Returns the model's probability, with its odds scaled to put the threshold at 0.5."""
     image, threshold = (
         images.shrink(frame.image(model.detail), model.detail),
         model.settings.threshold,
@@ -64,13 +70,13 @@ def _confidence(model: SegmenterPredictor, frame: Frame) -> Confidence:
     fish = model.probability(image, frame.plate())
     fish = fish * (1 - threshold) / (fish * (1 - threshold) + (1 - fish) * threshold)
     confidence, moved = np.round(fish * 255).astype(np.uint8), frame.motion_masks()
-    return _trimmed(confidence) if moved is None else _with_motion(confidence, *moved)
+    return _without_halo(confidence) if moved is None else _with_motion(confidence, *moved)
 
 
 def pseudo_label(
     model: SegmenterPredictor, frames: Sequence[Frame], folder: Path
 ) -> list[TrainingFrame]:
-    """Writes each frame's confidence as a grey PNG, unless it is there already, on every host."""
+    """Returns the frames with the model's confidence, which is kept in `folder` as grey PNGs."""
     if not frames:
         return []
     paths = [folder / f"{frame.name}.png" for frame in frames]
@@ -94,32 +100,32 @@ def pseudo_label(
     ]
 
 
-def fish_of(scene: TrainingFrame) -> images.Mask:
-    assert scene.confidence
-    return scene.confidence() > 127
+def fish_mask(labelled: TrainingFrame) -> images.Mask:
+    assert labelled.confidence
+    return labelled.confidence() > 127
 
 
-def agreement(old: Sequence[TrainingFrame], new: Sequence[TrainingFrame]) -> float:
-    """The pooled IoU of two rounds of pseudo-labels: a label-free sign that they have settled."""
+def pooled_iou(old: Sequence[TrainingFrame], new: Sequence[TrainingFrame]) -> float:
+    """Returns the IoU of two rounds of pseudo-labels, which shows whether they have settled."""
     both = either = 0
-    for before, after in zip(map(fish_of, old), map(fish_of, new), strict=True):
+    for before, after in zip(map(fish_mask, old), map(fish_mask, new), strict=True):
         both += int(np.count_nonzero(before & after))
         either += int(np.count_nonzero(before | after))
     return both / either if either else 1.0
 
 
-def as_habitat(scene: TrainingFrame) -> TrainingFrame:
-    """A stand-in for an empty habitat. Its sure fish are held at a confidence of just under 0.5.
+def as_background(labelled: TrainingFrame) -> TrainingFrame:
+    """Returns the frame as a background, in which the loss leaves out only the sure fish.
 
-    A model that has never seen the site takes much of it for fish, but seldom with any sureness.
+    A model that has never seen the site takes much of it for fish, but seldom with much confidence.
     All of that has to count as background, or nothing would ever correct it.
     """
 
-    def doubtful() -> Confidence:
-        assert scene.confidence
-        confidence = scene.confidence()
+    def ignore_fish() -> Confidence:
+        assert labelled.confidence
+        confidence = labelled.confidence()
         ids = cv2.connectedComponents((confidence > 127).view(np.uint8))[1].astype(int)
         means = np.bincount(ids.ravel(), confidence.ravel()) / np.bincount(ids.ravel()).clip(1)
-        return dilate((means > _LIKELY)[ids] | (confidence > _CERTAIN)) * np.uint8(127)
+        return dilate((means > _FISH_BLOB)[ids] | (confidence > _FISH_PIXEL)) * np.uint8(127)
 
-    return TrainingFrame(scene.frame, doubtful)
+    return TrainingFrame(labelled.frame, ignore_fish)

@@ -2,11 +2,14 @@ import cv2
 import numpy as np
 import pytest
 
+from fishjax.config.defaults import default_config
+from fishjax.config.loading import to_settings
+from fishjax.config.resolve import FootageStatistics, resolve
 from fishjax.data.frames import Frame
 from fishjax.media.images import encode_image
 from fishjax.training import fitting
 from fishjax.training.batches.segmenter import TrainingFrame
-from fishjax.training.pseudo_labels import as_habitat
+from fishjax.training.pseudo_labels import as_background
 from tests.helpers import picture
 
 
@@ -14,9 +17,10 @@ def test_synthetic_fish_follow_the_footage():
     crowd = np.zeros((240, 320), bool)
     for n in range(30):
         crowd[n // 6 * 40 : n // 6 * 40 + 8, n % 6 * 50 : n % 6 * 50 + 16] = True
-    shoal = fitting.measure_fish([crowd])
-    assert shoal.size() == (0.05, 0.2)
-    assert len(counts := shoal.counts((0.2, 0.4, 0.4))) == 6 and sum(counts) == pytest.approx(1)
+    statistics = FootageStatistics(fish=fitting.measure_fish([crowd]))
+    fitted = resolve(to_settings(default_config()), statistics).stage2
+    assert fitted.size == (0.05, 0.2)
+    assert len(fitted.counts) == 6 and sum(fitted.counts) == pytest.approx(1)
     assert fitting.measure_fish([crowd & False]) is None
 
     def quality(sigma, jpeg):
@@ -29,8 +33,8 @@ def test_synthetic_fish_follow_the_footage():
     assert quality(2.5, 10)["compression"] > quality(2.5, 95)["compression"] + 10
 
 
-def test_a_habitat_hides_only_its_sure_fish():
+def test_a_background_ignores_only_its_sure_fish():
     confidence = np.zeros((80, 120), np.uint8)
     confidence[10:30, 10:40], confidence[50:70, 70:110] = 235, 170
-    hidden = as_habitat(TrainingFrame(None, lambda: confidence)).confidence()
+    hidden = as_background(TrainingFrame(None, lambda: confidence)).confidence()
     assert (hidden[10:30, 10:40] == 127).all() and not hidden[40:].any()

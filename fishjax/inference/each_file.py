@@ -11,8 +11,8 @@ from typing import Any
 
 from fishjax.errors import InputError
 from fishjax.media.files import WORKDIR_MARK, digest, file_digest, read_json, write_json
+from fishjax.media.workdir import turn
 from fishjax.progress import log, progress
-from fishjax.stages.workdir import turn
 
 
 def _identity(name: str, path: Path) -> dict[str, Any]:

@@ -1,0 +1,109 @@
+"""The one step that fits the `Auto` settings to the footage. It reads and writes nothing."""
+
+import math
+from typing import Any, NamedTuple
+
+from fishjax.config.settings import Settings
+from fishjax.inference.model_folder import MAX_SIDE
+from fishjax.models.encoders import ENCODERS
+
+_MIN_FISH_LENGTH = 16  # In pixels. The student's input grows until a small fish is this long.
+
+
+class FishStatistics(NamedTuple):
+    """The fish of some frames. Lengths are shares of the frame's longer side."""
+
+    short: float
+    long: float
+    crowd: float  # How many fish a busy frame has.
+
+
+class FootageStatistics(NamedTuple):
+    """What has been measured of the training frames. None means that it was not.
+
+    Attributes:
+        is_short: whether they come from only a few clips of fixed cameras.
+        softness: their blur, as a sigma over the longer side.
+        compression: their JPEG-like rounding, in levels of 255.
+        longest_side: their median longer side, in pixels.
+        fish: the sizes and numbers of their fish, from motion or from pseudo-labels.
+        box_side: the median side of a labelled box, in pixels of the model's starting size.
+        shrinkage: how many times larger than that size the median labelled picture is.
+    """
+
+    is_short: bool = False
+    softness: float | None = None
+    compression: float | None = None
+    longest_side: float = 0
+    fish: FishStatistics | None = None
+    box_side: float | None = None
+    shrinkage: float = 1
+
+
+def _schedule(start: Settings, is_short: bool) -> dict[str, Any]:
+    """Returns the step counts and the learning rate."""
+    model, train, auto = start.model, start.train, start.auto
+    frozen = model.freeze
+    if "model.freeze" in auto:
+        frozen = ENCODERS[model.encoder].frozen_by_default and model.pretrained
+    none_given = {"train.steps", "train.pool", "student.steps"} <= auto.keys() and not train.epochs
+    factor = train.step_factor
+    if "train.step_factor" in auto and not (is_short and none_given):
+        factor = 1.0
+    steps_given = "train.steps" not in auto
+    fitted = {
+        "model.freeze": frozen,
+        "train.step_factor": factor,
+        "train.steps": math.ceil(factor * train.steps),
+        "train.pool": math.ceil(factor * train.pool),
+        "student.steps": train.steps if steps_given else round(factor * start.student.steps),
+        "train.fish": min(train.fish, 4 * train.steps * train.batch_size),
+    }
+    if frozen and start.stage != "detector":
+        fitted["train.learning_rate"] = round(3 * train.learning_rate, 12)
+    if not frozen or steps_given or start.stage2.epochs:
+        fitted["stage2.step_factor"] = 1.0
+    return fitted
+
+
+def _pasting(start: Settings, stage: str, footage: FootageStatistics) -> dict[str, Any]:
+    """Returns the settings that make pasted fish as sharp, large and many as the real ones."""
+    fitted: dict[str, Any] = {"softness": footage.softness, "compression": footage.compression}
+    if fish := footage.fish:
+        least = min(max(fish.short, 0.015), 0.15)
+        most = round(min(max(1.3 * fish.long, 4 * least), 0.7), 3)
+        fitted["size"] = round(least, 3), most
+        # More fish are pasted where they are many, or so small that few would teach little.
+        chances = getattr(start, stage).counts
+        count = round(min(max(fish.crowd, 1.2 / most), 2.5 * (len(chances) - 1)))
+        if count >= len(chances):
+            fitted["counts"] = chances[0], *[(1 - chances[0]) / count] * count
+    return {f"{stage}.{name}": value for name, value in fitted.items() if value is not None}
+
+
+def _enlarged(start: Settings, section: str, factor: float) -> dict[str, int]:
+    """Returns a network's height and width times `factor`, unless the user gave either."""
+    names = f"{section}.height", f"{section}.width"
+    if not all(name in start.auto for name in names):
+        return {}
+    factor = min(factor, MAX_SIDE / max(start.auto[name] for name in names))
+    return {name: int(start.auto[name] * max(factor, 1)) for name in names}
+
+
+def resolve(settings: Settings, footage: FootageStatistics) -> Settings:
+    """Returns the settings with each `Auto` one fitted to the footage. No other changes.
+
+    It starts from the values in `settings.auto`, so it can be called again with new statistics.
+    """
+    start = settings.updated(settings.auto)
+    fitted = _schedule(start, footage.is_short)
+    if start.train.adapt:
+        fitted |= _pasting(start, "stage1", footage) | _pasting(start, "stage2", footage)
+    if start.train.adapt and footage.fish:
+        wanted = min(_MIN_FISH_LENGTH / footage.fish.short, footage.longest_side)
+        longest = max(start.student.height, start.student.width)
+        fitted |= _enlarged(start, "student", min(wanted / longest, 2))
+    if footage.box_side:
+        factor = min(start.detector.fish_size / footage.box_side, footage.shrinkage, 4)
+        fitted |= _enlarged(start, "model", factor)
+    return start.updated({name: value for name, value in fitted.items() if name in start.auto})
