@@ -8,13 +8,13 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fishjax.errors import InputError
 from fishjax.media.files import read_limited
 from fishjax.media.tables import unescape
 
-_SNIFFED_ROWS = 50  # Titles and comments may come before the first row that shows the delimiter.
+_SNIFFED_LENGTH = 1 << 16  # Characters. Titles and comments may come before the first real row.
 
 type NumberedRow = tuple[int, list[str]]  # The line's number from 1, and the cells.
 
@@ -75,7 +75,7 @@ def decode_text(content: bytes, name: str | Path) -> str:
 def _split(text: str, name: str | Path, delimiter: str) -> Iterator[NumberedRow]:
     # EventMeasure quotes nothing, so a comment of its tab-separated files may open with a `"`.
     unquoted = delimiter == "\t" and re.search(r'(^|\t)"[^"\t]*(\t|\Z)', text, re.MULTILINE)
-    quoting = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
     try:
@@ -95,7 +95,7 @@ def sniff_rows(
     The delimiter is the comma, semicolon or tab that makes one of the first rows `is_expected`.
     """
     for delimiter in ",;\t":
-        first_rows = itertools.islice(_split(text, name, delimiter), _SNIFFED_ROWS)
+        first_rows = _split(text[:_SNIFFED_LENGTH], name, delimiter)
         if any(is_expected(cells) for _, cells in first_rows):
             rows = list(_split(text, name, delimiter))
             if text.count('"') % 2 and any("\n" in cell for _, cells in rows for cell in cells):

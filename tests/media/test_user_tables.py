@@ -53,3 +53,8 @@ def test_a_comma_that_may_mark_thousands_is_refused(method):
 def test_a_quote_that_would_hide_later_rows_is_refused():
     with pytest.raises(InputError, match="never closed"):
         parse_table(b'track,species\n1,"cod\n2,ling\n', "names.csv", ["track"])
+
+
+def test_a_quote_after_a_comma_does_not_break_a_long_tab_separated_file():
+    content = b'Filename\tComment\na.MP4\tbig, "odd one\n' + b"b.MP4\tnone\n" * 20_000
+    assert len(parse_table(content, "a.txt", ["filename", "comment"])) == 20_001
