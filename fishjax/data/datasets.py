@@ -24,13 +24,13 @@ DATASETS = ("demo", *LAYOUTS, *BOX_DATASETS)
 _PUBLISHED = ("deepfish", "deepsalmon", "lifeclef")
 _NO_MASKS = "This needs masks, and footage has none. Name a --dataset that has."
 
-# none: no mask is opened. some: those that exist. all: a missing one is an error.
-# all_or_none: as `all`, unless the split has no mask whatever.
-Masks = Literal["none", "some", "all", "all_or_none"]
+# Which masks must exist. some: any may be missing. all_or_none: all, unless the split has none.
+type Masks = Literal["some", "all", "all_or_none"]
 
 
-def _choose_masks(entries: list[Entry], masks: Masks) -> list[Entry]:
-    present = [masks != "none" and bool(entry.mask and entry.mask.is_file()) for entry in entries]
+def _choose_masks(entries: list[Entry], masks: Masks | None) -> list[Entry]:
+    """The entries, with only the masks that exist. If `masks` is None, none is kept."""
+    present = [bool(masks and entry.mask and entry.mask.is_file()) for entry in entries]
     if not all(present) and (masks == "all" or (masks == "all_or_none" and any(present))):
         entry = entries[present.index(False)]
         if entry.mask is None:
@@ -108,7 +108,7 @@ class Dataset:
             return demo.demo_split(split)
         if self.name == "footage" and any(map(is_video, (files := self.files(None)).values())):
             return sampling.sample(files, sampled, tolerant=False)
-        return Split(*self._open_layout(split, "none")[1:])
+        return Split(*self._open_layout(split, None)[1:])
 
     def open_masks(self, split: str, masks: Masks = "all") -> MaskSplit:
         """Frames with their masks. `masks` says which may be missing."""
@@ -126,7 +126,7 @@ class Dataset:
             return MaskSplit([], *self.open_frames(split))
         return with_masks(self.open_boxes(split), labels)
 
-    def _open_layout(self, split: str, masks: Masks) -> MaskSplit:
+    def _open_layout(self, split: str, masks: Masks | None) -> MaskSplit:
         entries = _choose_masks(LAYOUTS[self.name](self.root)[split], masks)
         checked = threaded_map(_check, entries, 4)
         content = digest(*progress(checked, f"Checking {split}", len(entries)))
