@@ -1,1 +1,1 @@
-"""Scores."""
+"""Scores of segmentation, detection and image quality."""

@@ -1,31 +1,30 @@
-"""Scores of an enhanced picture: against a reference, and on its own. All take uint8 RGB."""
+"""Image quality, with a reference (PSNR, SSIM) and without (UIQM, UCIQE), of uint8 RGB."""
 
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-Rgb = UInt8[np.ndarray, "h w 3"]
+type Rgb = UInt8[np.ndarray, "h w 3"]
 _BLOCK = 10
 
 
 def psnr(image: Rgb, reference: Rgb) -> float:
-    """In decibels, and at most 100."""
+    """Returns the peak signal-to-noise ratio in decibels, capped at 100."""
     return min(cv2.PSNR(image, reference), 100.0)
 
 
 def ssim(image: Rgb, reference: Rgb) -> float:
-    """Wang et al. 2004: an 11-pixel Gaussian window of sigma 1.5, averaged over the channels."""
+    """Returns the mean SSIM (Wang et al. 2004), with an 11-pixel Gaussian window of sigma 1.5."""
 
-    def local(x: np.ndarray) -> np.ndarray:
+    def local_mean(x: np.ndarray) -> np.ndarray:
         edge = 5 if min(x.shape[:2]) > 10 else 0
         return cv2.GaussianBlur(x, (11, 11), 1.5)[edge : -edge or None, edge : -edge or None]
 
     a, b = image.astype(np.float32) / 255, reference.astype(np.float32) / 255
-    mean_a, mean_b = local(a), local(b)
+    mean_a, mean_b = local_mean(a), local_mean(b)
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    structure = (2 * (local(a * b) - product) + 0.03**2) / (
-        local(a * a + b * b) - squares + 0.03**2
-    )
+    covariance, variances = local_mean(a * b) - product, local_mean(a * a + b * b) - squares
+    structure = (2 * covariance + 0.03**2) / (variances + 0.03**2)
     return float(np.mean((2 * product + 0.01**2) / (squares + 0.01**2) * structure, dtype=float))
 
 
@@ -37,9 +36,9 @@ def _block_range(x: Float[np.ndarray, "h w *c"]) -> tuple[np.ndarray, np.ndarray
 
 
 def uiqm(image: Rgb) -> float:
-    """Colourfulness, sharpness and contrast (Panetta et al. 2016), on blocks of 10 pixels.
+    """Returns the weighted sum of colourfulness, sharpness and contrast of Panetta et al. 2016.
 
-    Published code differs in its details, so compare only scores from one program.
+    Blocks are 10 pixels wide. Implementations differ, so compare only scores from one program.
     """
     pixels = image.astype(np.float32)
     red, green, blue = np.moveaxis(pixels, 2, 0)
@@ -57,16 +56,14 @@ def uiqm(image: Rgb) -> float:
 
     low, high = _block_range(pixels)
     ratio = np.maximum((high - low) / np.maximum(high + low, 1), 1e-9)
-    return float(
-        0.0282 * colourfulness + 0.2953 * sharpness - 3.5753 * np.mean(ratio * np.log(ratio))
-    )
+    contrast = -np.mean(ratio * np.log(ratio))
+    return float(0.0282 * colourfulness + 0.2953 * sharpness + 3.5753 * contrast)
 
 
 def uciqe(image: Rgb) -> float:
-    """Chroma's spread, lightness contrast and saturation (Yang and Sowmya 2015), in CIELAB/100."""
-    lightness, a, b = np.moveaxis(
-        cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab) / 100, 2, 0
-    )
+    """Returns the weighted chroma spread, contrast and saturation of Yang and Sowmya 2015."""
+    lab = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2Lab) / 100
+    lightness, a, b = np.moveaxis(lab, 2, 0)
     chroma = np.hypot(a, b)
     saturation = chroma / np.maximum(np.hypot(chroma, lightness), 1e-3)
     contrast = np.ptp(np.percentile(lightness, [1, 99]))

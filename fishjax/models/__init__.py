@@ -1,1 +1,1 @@
-"""Flax modules. An encoder takes normalised images and gives feature maps, finest first."""
+"""The networks, as Flax modules."""

@@ -1,26 +1,31 @@
-"""SegFormer's all-MLP decoder, and a head that sharpens it for an encoder with no fine maps."""
+"""SegFormer's all-MLP decoder, and a head that refines it when the encoder has no fine maps."""
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fishjax.models.layers import BatchNorm, FeatureMaps, TrainContext, dropout, resize
+from fishjax.models.layers import (
+    BatchNorm,
+    FeatureMaps,
+    TrainContext,
+    depth_to_space,
+    dropout,
+    resize,
+)
 from fishjax.models.precision import Dense, matmul
 
-_UP = 4  # The sharpening head makes this many cells across each cell of the encoder.
+_UPSCALE = 4
 _FINE_WIDTH = 24
 
 
 class _Projection(nn.Module):
-    """A dense layer and `then` a matrix, which are multiplied first: the map is far larger."""
+    """A dense layer followed by `fuse`. The two matrices are multiplied first, to save time."""
 
     @nn.compact
-    def __call__(self, x: Float[Array, "b h w c"], then: Float[Array, "d d"]) -> Array:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], len(then)))
-        return (
-            matmul(x, kernel @ then)
-            + self.param("bias", nn.initializers.zeros, (len(then),)) @ then
-        )
+    def __call__(self, x: Float[Array, "b h w c"], fuse: Float[Array, "d d"]) -> Array:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], len(fuse)))
+        bias = self.param("bias", nn.initializers.zeros, (len(fuse),))
+        return matmul(x, kernel @ fuse) + bias @ fuse
 
 
 class MlpDecoder(nn.Module):
@@ -30,7 +35,7 @@ class MlpDecoder(nn.Module):
 
     @nn.compact
     def __call__(self, maps: FeatureMaps, train: TrainContext | None) -> Float[Array, "b h w c"]:
-        # Fusing is linear, so each map takes its part of it before it is enlarged.
+        # The fusing layer is linear, so each map goes through its slice of it before upsampling.
         shape = (len(maps), self.width, self.width)
         fuse = self.param("fuse", nn.initializers.lecun_normal(), shape)
         fused = jnp.zeros(())
@@ -41,26 +46,23 @@ class MlpDecoder(nn.Module):
 
 
 class RefinementHead(nn.Module):
-    """Makes logits four times finer than `fused`, guided by the edges in the image."""
+    """Returns logits at four times the resolution of `fused`, guided by the image's edges."""
 
     @nn.compact
     def __call__(self, fused: Float[Array, "b h w c"], images: Float[Array, "b _ _ 3"]) -> Array:
         batch, height, width, channels = fused.shape
-        fine = height * _UP, width * _UP
+        fine = height * _UPSCALE, width * _UPSCALE
         x = fused + nn.relu(nn.Conv(channels, (3, 3), name="context")(fused))
         coarse = resize(Dense(1, name="coarse")(x), fine)
-        x = Dense(_UP**2 * _FINE_WIDTH, name="shuffle")(x)
-        x = x.reshape(batch, height, width, _UP, _UP, -1).swapaxes(2, 3).reshape(batch, *fine, -1)
+        x = depth_to_space(Dense(_UPSCALE**2 * _FINE_WIDTH, name="shuffle")(x), _UPSCALE)
 
-        # Detail is divided by its own local strength, so a murky edge counts like a clear one.
+        # Local contrast normalisation makes a murky edge count as much as a clear one.
         doubled = 2 * fine[0], 2 * fine[1]
         images = resize(images, doubled)
         detail = images - resize(resize(images, (height, width)), doubled)
         strength = resize(jnp.abs(detail).mean(-1, keepdims=True), (height, width))
         detail /= resize(strength, doubled) + 0.03
         detail = detail.reshape(batch, fine[0], 2, fine[1], 6).swapaxes(2, 3)
-        x = nn.relu(
-            x + nn.Conv(_FINE_WIDTH, (3, 3), name="detail")(detail.reshape(batch, *fine, -1))
-        )
-        x = nn.relu(nn.Conv(_FINE_WIDTH, (3, 3), name="mix")(x))
+        x += nn.Conv(_FINE_WIDTH, (3, 3), name="detail")(detail.reshape(batch, *fine, -1))
+        x = nn.relu(nn.Conv(_FINE_WIDTH, (3, 3), name="mix")(nn.relu(x)))
         return coarse + Dense(1, name="fine")(x)

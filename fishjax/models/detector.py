@@ -12,41 +12,48 @@ from jaxtyping import Array, Float, Int
 
 from fishjax import ops
 from fishjax.models import parts
-from fishjax.models.encoders import Encoder
-from fishjax.models.layers import FeatureMaps, Images, TrainContext, dropout, normalise
+from fishjax.models.encoders import EncoderNetwork
+from fishjax.models.layers import FeatureMaps, Images, TrainContext, dropout
 from fishjax.models.parts import SHIFTS
 from fishjax.models.precision import Dense
 from fishjax.models.pyramid import STRIDES, MotionEncoder, Pyramid
 
-OFFSET_UNITS = np.array([0.1, 0.1, 0.2, 0.2], np.float32)  # Of the second stage's box offsets.
+OFFSET_UNITS = np.array([0.1, 0.1, 0.2, 0.2], np.float32)  # Of the RoI head's box offsets.
 _WIDTH, _NARROW, _PART_WIDTH, _HIDDEN = 96, 32, 32, 512
 _SHAPES = [(size * ratio**-0.5, size * ratio**0.5) for size in (1, 1.5) for ratio in (0.5, 1, 2)]
-_CONTEXT = 1.25  # The head sees this much more than a proposal, so that it can widen one.
-_PROPOSAL_NMS, _FINAL_NMS = 0.7, 0.45
-_GUESSES = 3  # Species that are offered for each fish.
-_DOUBT = 0.75  # The power of the first one's chance in its score: a fish is one, whatever its name.
-_VOTE = 0.55  # Boxes that overlap a kept one by more than this are averaged into it.
+_CONTEXT = 1.25  # The RoI head pools a box this much larger than a proposal, so it can widen it.
 
 
 @dataclasses.dataclass(frozen=True)
 class DetectorSettings:
-    """What a detector has above its encoder.
+    """The detector's options and post-processing. They are saved with its model.
 
     Attributes:
-        plates: whether it also sees a frame's difference from its background plate.
+        plates: whether it also sees a frame minus its plate, which is the view with no fish.
         parts: whether the part model feeds the species head.
         shifts: steps of mean shift for each part; 0 fixes them at the quadrants.
-        proposals: boxes that the second stage judges, and so the most fish in one picture.
+        proposals: the boxes that the RoI head classifies, and so the most fish in one image.
+        proposal_nms_iou: the NMS threshold for proposals.
+        nms_iou: the NMS threshold for detections, which ignores their species.
+        vote_iou: boxes with a higher IoU are averaged together (box voting).
+        top_labels: the number of species returned for each fish.
+        top_label_power: the score of the likeliest is P(fish) P(species) ** this. Below 1, a
+            clear fish keeps a high score even if its species is uncertain.
     """
 
     plates: bool = True
     parts: bool = False
     shifts: int = SHIFTS
     proposals: int = 100
+    proposal_nms_iou: float = 0.7
+    nms_iou: float = 0.45
+    vote_iou: float = 0.55
+    top_labels: int = 3
+    top_label_power: float = 0.75
 
 
 class RegionOutputs(NamedTuple):
-    """The second stage's view of each region."""
+    """The RoI head's outputs for each region."""
 
     logits: Float[Array, "b r classes+1"]  # The background comes last.
     offsets: Float[Array, "b r 4"]
@@ -62,7 +69,7 @@ class PaddedDetections(NamedTuple):
 
 
 def anchors(size: tuple[int, ...]) -> Float[Array, "n 4"]:
-    """Six boxes for each cell of the pyramid over an image of `size` (height, width)."""
+    """Returns six anchor boxes for each cell of the pyramid over an image of `size`."""
     levels = []
     for stride in STRIDES:
         cells = [-(-side // stride) for side in size]
@@ -73,39 +80,42 @@ def anchors(size: tuple[int, ...]) -> Float[Array, "n 4"]:
 
 
 def best_proposals(
-    logits: Float[Array, " n"], offsets: Float[Array, "n 4"], size: tuple[int, ...], count: int
+    logits: Float[Array, " n"], offsets: Array, size: tuple[int, ...], count: int, nms_iou: float
 ) -> tuple[Float[Array, "count 4"], Array]:
-    """The likeliest boxes that do not overlap much, and which of the rows are real."""
+    """Returns the `count` best boxes after NMS, and a mask of those that are not padding."""
     scores, best = jax.lax.top_k(logits, min(4 * count, len(logits)))
     boxes = ops.clip_boxes(ops.decode_boxes(offsets[best], anchors(size)[best]), size)
-    kept = ops.nms(boxes, scores, _PROPOSAL_NMS) & (boxes[:, 2:].min(1) >= 2)
+    kept = ops.nms(boxes, scores, nms_iou) & (boxes[:, 2:].min(1) >= 2)
     first = jnp.argsort(~kept, stable=True)[:count]
     return boxes[first], kept[first]
 
 
-def _merge_detections(boxes: Array, chances: Float[Array, "n classes"]) -> PaddedDetections:
-    """One box for each fish, whatever its species. The boxes that it suppresses vote on it."""
-    fish = chances.sum(1)
-    votes = (ops.box_iou(boxes, boxes) > _VOTE) * fish**2
+def merge_detections(
+    settings: DetectorSettings, boxes: Array, probabilities: Float[Array, "n classes"]
+) -> PaddedDetections:
+    """Returns one box for each fish. Overlapping boxes vote on its position and its species."""
+    fish = probabilities.sum(1)
+    votes = (ops.box_iou(boxes, boxes) > settings.vote_iou) * fish**2
     votes /= jnp.maximum(votes.sum(1, keepdims=True), 1e-20)
-    species = votes @ (chances / jnp.maximum(fish[:, None], 1e-20))
-    shares, labels = jax.lax.top_k(species, min(_GUESSES, species.shape[1]))
-    scores = (ops.nms(boxes, fish, _FINAL_NMS) * fish)[:, None] * shares.at[:, 0].power(_DOUBT)
-    boxes = jnp.matmul(votes, boxes, precision="highest").repeat(shares.shape[1], 0)
+    species = votes @ (probabilities / jnp.maximum(fish[:, None], 1e-20))
+    top, labels = jax.lax.top_k(species, min(settings.top_labels, species.shape[1]))
+    top = top.at[:, 0].power(settings.top_label_power)
+    scores = (ops.nms(boxes, fish, settings.nms_iou) * fish)[:, None] * top
+    boxes = jnp.matmul(votes, boxes, precision="highest").repeat(top.shape[1], 0)
     return PaddedDetections(boxes, scores.ravel(), labels.ravel())
 
 
-class Detector(nn.Module):
-    """Faster R-CNN, with parts and motion as options. Its input first goes through `enhance`."""
+class Detector(EncoderNetwork):
+    """Faster R-CNN, with optional parts and motion. Its input first goes through `enhance`."""
 
-    spec: Encoder
     classes: int
     head: DetectorSettings = DetectorSettings()
     enhance: str = "none"
 
     def setup(self) -> None:
         small = nn.initializers.normal(0.003)
-        self.encoder, self.pyramid = self.spec.module.clone(), Pyramid(_WIDTH)
+        super().setup()
+        self.pyramid = Pyramid(_WIDTH)
         self.narrow, self.mix = Dense(_NARROW), nn.Conv(48, (3, 3))
         self.proposer = Dense(5 * len(_SHAPES), kernel_init=small)
         self.hidden = [Dense(_HIDDEN), Dense(_HIDDEN)]
@@ -121,15 +131,14 @@ class Detector(nn.Module):
     def features(
         self, images: Images, motion: Array | None, train: TrainContext | None = None
     ) -> FeatureMaps:
-        """`motion` is each image minus its plate, in [-1, 1], and 0 where there is no plate."""
-        maps = self.encoder(normalise(ops.enhance_batch(self.enhance, images)), train)
+        """Returns the pyramid. `motion` is each image minus its plate, or 0 if it has none."""
+        maps = self.encode(ops.enhance_batch(self.enhance, images), train)
         motion = jnp.zeros(images.shape) if motion is None else motion
-        return self.pyramid(
-            maps, self.motion(motion) if self.head.plates else (), images.shape[1:3]
-        )
+        motion_maps = self.motion(motion) if self.head.plates else ()
+        return self.pyramid(maps, motion_maps, images.shape[1:3])
 
     def propose(self, maps: FeatureMaps) -> tuple[Float[Array, "b n"], Float[Array, "b n 4"]]:
-        """The objectness logit and the offsets of each of `anchors`."""
+        """Returns the RPN's objectness logit and box offsets for each of `anchors`."""
         levels = (self.proposer(nn.relu(self.mix(nn.relu(self.narrow(x))))) for x in maps)
         both = jnp.concatenate([x.reshape(len(x), -1, 5) for x in levels], 1)
         return both[..., 0], both[..., 1:]
@@ -141,18 +150,19 @@ class Detector(nn.Module):
         return align(self.part_features(maps[0]), boxes / STRIDES[0], parts.CELLS)
 
     def part_windows(self, cells: Float[Array, "b r 14 14 c"]) -> tuple[parts.Windows, Array]:
-        """Where each region's parts are, and what they look like. Neither takes a gradient."""
+        """Returns where each region's parts are, and their appearance, with no gradient."""
 
         def find(cells: Array) -> tuple[parts.Windows, Array]:
-            seen = parts.normalise_cells(cells)
-            windows = parts.locate(seen, self.prototypes.value, self.head.shifts)
-            return windows, parts.appearance(seen, windows)
+            normalised = parts.normalise_cells(cells)
+            windows = parts.locate(normalised, self.prototypes.value, self.head.shifts)
+            return windows, parts.appearance(normalised, windows)
 
         return jax.vmap(jax.vmap(find))(jax.lax.stop_gradient(cells))
 
     def classify(
         self, maps: FeatureMaps, boxes: Float[Array, "b r 4"], train: TrainContext | None = None
     ) -> RegionOutputs:
+        """Returns the RoI head's outputs for some boxes."""
         wider = ops.decode_boxes(jnp.log(jnp.array([1, 1, _CONTEXT, _CONTEXT])), boxes)
         fine = dropout(maps[1], 0.2, train, channels=True)
         x = jax.vmap(ops.roi_align, (0, 0, None))(fine, wider / STRIDES[1], 7)
@@ -170,8 +180,10 @@ class Detector(nn.Module):
 
     def __call__(self, images: Images, motion: Array | None = None) -> PaddedDetections:
         maps, size = self.features(images, motion), images.shape[1:3]
-        choose = jax.vmap(functools.partial(best_proposals, size=size, count=self.head.proposals))
-        boxes, real = choose(*self.propose(maps))
+        count, iou = self.head.proposals, self.head.proposal_nms_iou
+        select = functools.partial(best_proposals, size=size, count=count, nms_iou=iou)
+        boxes, valid = jax.vmap(select)(*self.propose(maps))
         logits, offsets, _ = self.classify(maps, boxes)
         boxes = ops.clip_boxes(ops.decode_boxes(offsets * OFFSET_UNITS, boxes), size)
-        return jax.vmap(_merge_detections)(boxes, nn.softmax(logits)[..., :-1] * real[..., None])
+        probabilities = nn.softmax(logits)[..., :-1] * valid[..., None]
+        return jax.vmap(functools.partial(merge_detections, self.head))(boxes, probabilities)

@@ -1,4 +1,4 @@
-"""DINOv2 (Oquab et al. 2023): a vision transformer that learned without labels."""
+"""DINOv2 (Oquab et al. 2023), a self-supervised vision transformer."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ PATCH = 14
 
 
 def _bicubic(old: int, new: int) -> Float[np.ndarray, "new old"]:
-    """PyTorch's bicubic resizing as a matrix. JAX's own uses another kernel."""
+    """Returns PyTorch's bicubic resizing as a matrix. JAX's uses a different kernel."""
     position = (np.arange(new) + 0.5) * old / new - 0.5
     taps = np.floor(position)[:, None] + np.arange(-1, 3)
     d = np.abs(taps - position[:, None])
@@ -35,7 +35,7 @@ class _Block(nn.Module):
 
 
 class Dinov2(nn.Module):
-    """Gives the normalised patch tokens after each stage of blocks, all at stride 14."""
+    """Returns the normalised patch tokens after each stage of blocks, all at stride 14."""
 
     width: int = 384
     heads: int = 6

@@ -1,27 +1,28 @@
-"""The encoders that `model.encoder` can name."""
+"""The encoders that `model.encoder` can name, and the base class of networks that use one."""
 
 import dataclasses
 
 import flax.linen as nn
 
 from fishjax.models.dinov2 import PATCH, Dinov2
+from fishjax.models.layers import FeatureMaps, Images, TrainContext, normalise
 from fishjax.models.mit import MixTransformer
 from fishjax.models.mobilenet import MobileNet
 
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    """An encoder, and what suits it.
+    """An encoder's module, and how it is best used.
 
     Attributes:
-        module: called as `module(images, train)`; gives feature maps, finest first.
-        weights: its pretrained weights on the Hugging Face hub.
+        module: called as `module(normalised_images, train)`; returns feature maps, finest first.
+        weights: the name of its pretrained weights on the Hugging Face hub.
         multiple: what an image's sides must be a multiple of.
-        decoder_width: the channels of the decoder above it.
-        coarse: it has no fine map, so the decoder needs sharpening.
-        general: its pretrained features serve as they are, so it is frozen by default.
-        pace: the learning rate of its pretrained weights, over that of the layers above.
-        fixed: a pattern for those of its pretrained parameters that are not worth their gradient.
+        decoder_width: the channels of the decoder on top of it.
+        single_scale: all its maps are coarse, so a segmenter needs the `RefinementHead`.
+        frozen_by_default: its pretrained features are good enough without fine-tuning.
+        lr_multiplier: on the learning rate of its pretrained weights.
+        frozen_params: a regular expression for pretrained parameters that are not fine-tuned.
     """
 
     module: nn.Module
@@ -34,11 +35,23 @@ class Encoder:
     frozen_params: str = ""
 
 
+class EncoderNetwork(nn.Module):
+    """A network on any encoder. The encoder's parameters are always under `params/encoder`."""
+
+    spec: Encoder
+
+    def setup(self) -> None:
+        self.encoder = self.spec.module.clone()
+
+    def encode(self, images: Images, train: TrainContext | None = None) -> FeatureMaps:
+        """Returns the feature maps of images that are uint8, or float in [0, 1]."""
+        return self.encoder(normalise(images), train)
+
+
 def _mit(number: int, *depths: int) -> Encoder:
     widths = (64, 128, 320, 512) if number else (32, 64, 160, 256)
-    return Encoder(
-        MixTransformer(widths, depths), f"nvidia/mit-b{number}", 32, 768 if number > 1 else 256
-    )
+    decoder_width = 768 if number > 1 else 256
+    return Encoder(MixTransformer(widths, depths), f"nvidia/mit-b{number}", 32, decoder_width)
 
 
 ENCODERS = {

@@ -14,79 +14,86 @@ from fishjax import ops
 from fishjax.models.precision import Dense, attend, matmul
 from fishjax.ops.lowering import materialize
 
-Images = Shaped[Array, "batch h w 3"]
-FeatureMaps = tuple[Float[Array, "batch _ _ _"], ...]
+type Images = Shaped[Array | np.ndarray, "batch h w 3"]
+type FeatureMaps = tuple[Float[Array, "batch _ _ _"], ...]  # The finest comes first.
 
 
 class TrainContext(NamedTuple):
-    """What layers need in training. With it, no result depends on how a batch is spread."""
+    """What layers need in training, so that no result depends on the number of devices."""
 
     keys: PRNGKeyArray  # One for each example.
     weights: Float[Array, " batch"]  # 0 for an example that only pads the batch.
     psum: Callable[[Array], Array]  # Sums a value over all devices.
 
     def mean(self, values: Float[Array, " batch"]) -> Float[Array, ""]:
-        """The mean over the whole batch, on all devices."""
+        """Returns the mean over the whole batch, on all devices."""
         return self.psum(values @ self.weights) / self.psum(self.weights.sum())
 
     def fold(self, number: int | Array) -> "TrainContext":
-        """The same, with keys of its own for layer `number`."""
+        """Returns the context with independent keys for layer `number`."""
         return self._replace(keys=jax.vmap(lambda k: jax.random.fold_in(k, number))(self.keys))
 
 
 def normalise(images: Images) -> Float[Array, "batch h w 3"]:
-    """Scales by ImageNet's mean and deviation, as every pretrained encoder expects."""
+    """Returns images standardised by ImageNet's statistics, as pretrained encoders expect."""
     mean, deviation = jnp.array([0.485, 0.456, 0.406]), jnp.array([0.229, 0.224, 0.225])
     return (ops.to_float(images) - mean) / deviation
+
+
+def l2_normalise(x: Float[Array, "*n c"]) -> Float[Array, "*n c"]:
+    return x * jax.lax.rsqrt(jnp.sum(x * x, -1, keepdims=True) + 1e-12)
 
 
 def dropout(
     x: Array, rate: float | Array, train: TrainContext | None, channels: bool = False
 ) -> Array:
-    """Zeroes whole examples (stochastic depth), or some `channels` of each."""
+    """Returns `x` with whole examples zeroed (stochastic depth), or some `channels` of each."""
     if train is None:
         return x
     shape = (1,) * (x.ndim - 2) + (x.shape[-1] if channels else 1,)
-    return x * (
-        jax.vmap(lambda k: jax.random.bernoulli(k, 1 - rate, shape))(train.keys) / (1 - rate)
-    )
+    keep = jax.vmap(lambda key: jax.random.bernoulli(key, 1 - rate, shape))(train.keys)
+    return x * (keep / (1 - rate))
 
 
-def _resizer(old: int, new: int) -> Float[np.ndarray, "new old"]:
-    """Tents, which widen when they shrink an axis, as those of `jax.image.resize` do."""
-    away = np.abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - np.arange(old))
-    weights = np.maximum(1 - away / max(old / new, 1), 0)
+def _resize_matrix(old: int, new: int) -> Float[np.ndarray, "new old"]:
+    """Returns the weights of `jax.image.resize`'s antialiased linear kernel, for one axis."""
+    distance = np.abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - np.arange(old))
+    weights = np.maximum(1 - distance / max(old / new, 1), 0)
     return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
 def resize(x: Float[Array, "b h w c"], size: tuple[int, ...]) -> Float[Array, "b _ _ c"]:
-    """Bilinear resizing, with pixel centres aligned, as two products that move no axis."""
+    """Returns `x` resized bilinearly, by two matrix products, which are faster than a gather."""
     batch, height, width, channels = x.shape
     if (height, width) == tuple(size):
         return x
-    down, across = _resizer(height, size[0]), _resizer(width, size[1])
+    down, across = _resize_matrix(height, size[0]), _resize_matrix(width, size[1])
     product = functools.partial(jnp.matmul, precision="highest")
-    if channels < 8:  # Too few to fill a vector, so the rows must.
+    if channels < 8:  # Too few to fill a vector register, so the rows go last.
         planes = product(materialize(jnp.moveaxis(x, 3, 1)), across.T)
-        return jnp.moveaxis(
-            materialize(product(jnp.broadcast_to(down, (batch, channels, *down.shape)), planes)),
-            1,
-            3,
-        )
+        planes = product(jnp.broadcast_to(down, (batch, channels, *down.shape)), planes)
+        return jnp.moveaxis(materialize(planes), 1, 3)
     x = product(jnp.broadcast_to(across, (batch, height, *across.shape)), x)
     x = product(jnp.broadcast_to(down, (batch, *down.shape)), x.reshape(batch, height, -1))
     return x.reshape(batch, *size, channels)
 
 
-def space_to_depth(x: Shaped[Array, "b h w c"], side: int) -> Shaped[Array, "b _ _ _"]:
-    """Folds each square of `side` pixels into channels. A dense layer on it beats a convolution."""
+def space_to_depth(x: Shaped[Array | np.ndarray, "b h w c"], side: int) -> Shaped[Array, "b _ _ _"]:
+    """Returns each square of `side` pixels as the channels of one pixel."""
     batch, height, width, _ = x.shape
-    x = x.reshape(batch, height // side, side, width // side, -1).swapaxes(2, 3)
+    x = jnp.asarray(x).reshape(batch, height // side, side, width // side, -1).swapaxes(2, 3)
     return materialize(x.reshape(*x.shape[:3], -1))
 
 
+def depth_to_space(x: Shaped[Array, "b h w c"], side: int) -> Shaped[Array, "b _ _ _"]:
+    """Returns the inverse of `space_to_depth`, also known as pixel shuffle."""
+    batch, height, width, _ = x.shape
+    x = x.reshape(batch, height, width, side, -1).swapaxes(2, 3)
+    return x.reshape(batch, height * side, width * side, -1)
+
+
 class PatchEmbed(nn.Module):
-    """A convolution whose stride is its `side`."""
+    """A convolution whose stride is its `side`, computed as a faster dense layer."""
 
     width: int
     side: int
@@ -101,7 +108,7 @@ class PatchEmbed(nn.Module):
 
 
 class BatchNorm(nn.Module):
-    """Batch normalisation over all devices that leaves out padding, with PyTorch's constants."""
+    """Batch normalisation synchronised over devices. It ignores examples that pad the batch."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "b h w c"], train: TrainContext | None) -> Array:

@@ -28,9 +28,9 @@ class _Block(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "b h w c"], place: tuple[Array, Array]
+        self, x: Float[Array, "b h w c"], index_and_rate: tuple[Array, Array]
     ) -> tuple[Array, None]:
-        (number, rate), (batch, *_, width) = place, x.shape
+        (number, rate), (batch, *_, width) = index_and_rate, x.shape
         first, second = (self.train and self.train.fold(2 * number + i) for i in range(2))
         y = context = nn.LayerNorm(_EPSILON, name="norm1")(x)
         if self.reduction > 1:
@@ -46,7 +46,7 @@ class _Block(nn.Module):
 
 
 class MixTransformer(nn.Module):
-    """Gives feature maps at strides 4, 8, 16 and 32."""
+    """Returns feature maps at strides 4, 8, 16 and 32."""
 
     widths: tuple[int, ...]
     depths: tuple[int, ...]
@@ -64,11 +64,11 @@ class MixTransformer(nn.Module):
             x = nn.LayerNorm(_EPSILON, name=f"patches_norm{stage}")(x)
             numbers = sum(self.depths[:stage]) + jnp.arange(depth)
             rates = _DROP_PATH * numbers / (sum(self.depths) - 1)
-            # A loop compiles sooner, but copies all that the gradient needs.
+            # A scan compiles faster, but copies its activations, so two blocks are unrolled.
             blocks = nn.scan(
                 _Block, {"params": 0}, split_rngs={"params": True}, unroll=2 if depth == 2 else 1
             )
-            named = blocks(self.heads[stage], 8 >> stage, train, name=f"stage{stage}")
-            x = nn.LayerNorm(_EPSILON, name=f"norm{stage}")(named(x, (numbers, rates))[0])
+            stage_blocks = blocks(self.heads[stage], 8 >> stage, train, name=f"stage{stage}")
+            x = nn.LayerNorm(_EPSILON, name=f"norm{stage}")(stage_blocks(x, (numbers, rates))[0])
             maps.append(x)
         return tuple(maps)

@@ -1,4 +1,4 @@
-"""MobileNetV3-Large (Howard et al. 2019), down to stride 16. Fish are small, so it ends there."""
+"""MobileNetV3-Large (Howard et al. 2019), cut off at stride 16 because fish are small."""
 
 from collections.abc import Callable
 
@@ -67,7 +67,7 @@ class _Block(nn.Module):
 
 
 class MobileNet(nn.Module):
-    """Gives feature maps at strides 4, 8 and 16."""
+    """Returns feature maps at strides 4, 8 and 16."""
 
     stages: tuple[tuple[tuple[int, ...], ...], ...] = _STAGES
 

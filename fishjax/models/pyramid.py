@@ -13,7 +13,7 @@ _MOTION_WIDTHS = 16, 32, 48
 
 
 class MotionEncoder(nn.Module):
-    """Maps of a frame minus its background plate. With no biases, no motion gives no features."""
+    """Encodes a frame minus its plate. It has no biases, so no motion gives zero features."""
 
     @nn.compact
     def __call__(self, motion: Float[Array, "b h w 3"]) -> FeatureMaps:
@@ -26,7 +26,7 @@ class MotionEncoder(nn.Module):
 
 
 class Pyramid(nn.Module):
-    """Adds each map, from the coarsest, to the enlarged sum of those above it (Lin et al. 2017)."""
+    """The top-down pathway of an FPN (Lin et al. 2017), with motion added to its laterals."""
 
     width: int
 
@@ -39,11 +39,10 @@ class Pyramid(nn.Module):
         for index in reversed(range(len(maps))):
             level = min(index, len(STRIDES) - 1)
             shape = tuple(-(-side // STRIDES[level]) for side in size)
-            own = materialize(nn.standardize(maps[index], epsilon=1e-3))
-            own = resize(Dense(self.width, name=f"lateral{index}")(own), shape)
+            lateral = materialize(nn.standardize(maps[index], epsilon=1e-3))
+            lateral = resize(Dense(self.width, name=f"lateral{index}")(lateral), shape)
             if motion and index == level:
-                own += Dense(self.width, use_bias=False, name=f"motion{level}")(motion[level])
-            x = levels[level] = own if x is None else own + resize(x, shape)
-        return materialize(
-            tuple(levels[level] / (len(STRIDES) - level) ** 0.5 for level in sorted(levels))
-        )
+                lateral += Dense(self.width, use_bias=False, name=f"motion{level}")(motion[level])
+            x = levels[level] = lateral if x is None else lateral + resize(x, shape)
+        scaled = (levels[level] / (len(STRIDES) - level) ** 0.5 for level in sorted(levels))
+        return materialize(tuple(scaled))

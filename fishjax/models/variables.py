@@ -1,30 +1,31 @@
-"""The variables of any network that takes images and has an `encoder`."""
+"""Initialising a network's variables."""
 
 import functools
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 
-Variables = dict[str, Any]
+from fishjax.models.encoders import EncoderNetwork
+
+type Variables = dict[str, Any]
 
 
-def _probe(network: nn.Module) -> np.ndarray:
+def _dummy_input(network: EncoderNetwork) -> np.ndarray:
     return np.zeros((1, 2 * network.spec.multiple, 2 * network.spec.multiple, 3), np.uint8)
 
 
 @functools.cache
-def variable_shapes(network: nn.Module) -> Variables:
-    """The tree of variables, with no values."""
-    return jax.eval_shape(lambda: network.init(jax.random.key(0), _probe(network)))
+def variable_shapes(network: EncoderNetwork) -> Variables:
+    """Returns the shapes of the network's variables, without computing them."""
+    return jax.eval_shape(lambda: network.init(jax.random.key(0), _dummy_input(network)))
 
 
-def initialise(network: nn.Module, seed: int, encoder: dict[str, Any] | None = None) -> Variables:
-    """Random variables, but for the `encoder`'s parameters where they are given."""
+def initialise(network: EncoderNetwork, seed: int, encoder: Variables | None = None) -> Variables:
+    """Returns random variables, with the `encoder`'s parameters if those are given."""
 
     def random(key: jax.Array) -> Variables:
-        variables = dict(network.init(key, _probe(network)))
+        variables = dict(network.init(key, _dummy_input(network)))
         if encoder is not None:
             del variables["params"]["encoder"]  # So that it is never compiled.
         return variables
@@ -35,5 +36,5 @@ def initialise(network: nn.Module, seed: int, encoder: dict[str, Any] | None = N
     return variables
 
 
-def with_encoder(variables: Variables, encoder: dict[str, Any]) -> Variables:
+def with_encoder(variables: Variables, encoder: Variables) -> Variables:
     return variables | {"params": variables["params"] | {"encoder": encoder}}

@@ -1,29 +1,24 @@
 """Pure image operations.
 
-Each takes one image, height x width x channels, as uint8 or as float in [0, 1], and returns the
+An image is height x width x channels, as uint8 or as float in [0, 1], and a resulting image has the
 same dtype. Points are (x, y) in pixels, with (0, 0) at the centre of the top-left pixel. Boxes are
-(x, y, width, height) from that pixel's corner. `jax.jit` and `jax.vmap` work on all of them, and
-`jax.grad` on floats. The first call at each size compiles.
+(x, y, width, height), measured from that pixel's top-left corner. Every operation works under
+`jax.jit` and `jax.vmap`, and on floats under `jax.grad`. The first call at each size compiles.
 
-Bending (Jelea 2024, equations 1 to 3)
-    tps_warp, tps_warp_points       bend a picture, and find where its points went
-    tps_solve, tps_apply            the thin plate spline itself
-    affine_matrix, affine_warp, affine_points
-    sample_bilinear, pixel_grid     read a picture through any other map
-Colour (equation 4)
-    match_histograms                with masks for either picture
-Enhancement
-    balance                         the default for underwater pictures
-    retina_enhance                  Chen 2022
-    ssr, msr, msrcr, stretch        retinex, and a plain stretch
-    enhance_frame                   any of `ENHANCERS` on video, with no flicker
-    enhance_batch                   any of them by name
+Warping (Jelea 2024, equations 1 to 3)
+    tps_warp, tps_warp_points, tps_solve, tps_apply
+    affine_matrix, affine_warp, affine_points, sample_bilinear, pixel_grid
+Colour (Jelea 2024, equation 4)
+    match_histograms
+Underwater enhancement
+    balance (the default), retina_enhance (Chen 2022), ssr, msr, msrcr, stretch
+    enhance_frame for video, and enhance_batch; both take a name from `ENHANCERS`
 Boxes
     mask_box, box_iou, box_centres, clip_boxes, encode_boxes, decode_boxes, nms, roi_align
 Pixels
     gaussian_blur, to_float, to_dtype
 
-Eight pictures, each bent in its own way and given the colours of the next:
+This warps each of eight images differently, and gives it the colours of its neighbour:
 
 >>> import jax, numpy as np
 >>> images = np.random.default_rng(0).integers(0, 256, (8, 48, 64, 3), np.uint8)

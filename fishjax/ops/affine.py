@@ -11,9 +11,12 @@ def affine_matrix(
     scale: Float[ArrayLike, "*xy"] = 1.0,
     shift: Float[ArrayLike, "*xy"] = 0.0,
 ) -> Float[Array, "3 3"]:
-    """T(shift) S(scale) R(angle) about the origin: Jelea 2024, equation 1.
+    """Returns T(shift) S(scale) R(angle), about the origin (Jelea 2024, equation 1).
 
-    `angle` is in radians, and turns x towards y: clockwise on a screen.
+    Args:
+        angle: in radians. A positive angle turns x towards y, which is clockwise on a screen.
+        scale: one factor, or one each for x and y. A negative one mirrors.
+        shift: in pixels; one number, or one each for x and y.
 
     >>> affine_points(affine_matrix(scale=2.0, shift=jnp.array([1, 0])), jnp.ones(2)).tolist()
     [3.0, 2.0]
@@ -26,15 +29,15 @@ def affine_matrix(
 def affine_points(
     matrix: Float[ArrayLike, "3 3"], points: Float[ArrayLike, "*n 2"]
 ) -> Float[Array, "*n 2"]:
-    """Moves points by `matrix`."""
+    """Returns the (x, y) of `matrix` @ (x, y, 1) for each of `points`."""
     matrix, points = jnp.asarray(matrix), jnp.asarray(points)
-    # Not a matrix product, which accelerators would round to fewer bits.
+    # Written out, because accelerators compute a matrix product at reduced precision.
     return points[..., :1] * matrix[:2, 0] + points[..., 1:] * matrix[:2, 1] + matrix[:2, 2]
 
 
 def affine_warp(
     image: Shaped[ArrayLike, "h w *c"], matrix: Float[ArrayLike, "3 3"]
 ) -> Shaped[Array, "h w *c"]:
-    """Moves what is at each point p to `affine_points(matrix, p)`. Uncovered pixels are 0."""
+    """Returns `image` with each pixel p moved to `matrix` @ p. Uncovered pixels are 0."""
     grid = pixel_grid(*jnp.shape(image)[:2])
     return sample_bilinear(image, affine_points(jnp.linalg.inv(matrix), grid))

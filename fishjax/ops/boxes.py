@@ -1,7 +1,7 @@
-"""Boxes, as (x, y, width, height) in pixels from the top-left corner."""
+"""Boxes, as (x, y, width, height). Functions generic in `Boxes` keep NumPy arrays as NumPy."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,19 +10,17 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from fishjax.ops.lowering import materialize
 
-Boxes = TypeVar("Boxes", Array, np.ndarray)  # Of shape (..., 4). NumPy arrays stay so.
-_MOST_GROWTH = math.log(32)
+_MAX_LOG_SCALE = math.log(32)
 
 
 def mask_box(mask: Bool[ArrayLike, "h w"]) -> Int[Array, "4"]:
-    """The tightest box around a mask, or zeros if it is empty.
+    """Returns the tightest box around the true pixels of `mask`, or zeros if there are none.
 
     >>> mask_box(jnp.zeros((4, 6), bool).at[1:3, 2:5].set(True)).tolist()
     [2, 1, 3, 2]
     """
-    mask = materialize(
-        jnp.asarray(mask, bool).astype(jnp.float32)
-    )  # A CPU reduces floats far faster.
+    # A CPU reduces floats much faster than booleans.
+    mask = materialize(jnp.asarray(mask, bool).astype(jnp.float32))
     columns, rows = materialize((mask.max(0) > 0, mask.max(1) > 0))
     x, y = jnp.argmax(columns), jnp.argmax(rows)
     right, bottom = len(columns) - jnp.argmax(columns[::-1]), len(rows) - jnp.argmax(rows[::-1])
@@ -30,12 +28,12 @@ def mask_box(mask: Bool[ArrayLike, "h w"]) -> Int[Array, "4"]:
 
 
 def box_centres[Boxes: (Array, np.ndarray)](boxes: Boxes) -> Boxes:
-    """The (x, y) in the middle of each box."""
+    """Returns (x + width / 2, y + height / 2) for each box."""
     return boxes[..., :2] + boxes[..., 2:] / 2
 
 
 def clip_boxes[Boxes: (Array, np.ndarray)](boxes: Boxes, size: tuple[int, ...]) -> Boxes:
-    """The part of each box inside an image of `size` (height, width)."""
+    """Returns the part of each box that is inside an image of `size` (height, width)."""
     xp = boxes.__array_namespace__()
     limit = xp.asarray(size[1::-1], dtype=boxes.dtype)
     start, end = (xp.clip(p, 0, limit) for p in (boxes[..., :2], boxes[..., :2] + boxes[..., 2:]))
@@ -45,35 +43,44 @@ def clip_boxes[Boxes: (Array, np.ndarray)](boxes: Boxes, size: tuple[int, ...]) 
 def box_iou[Boxes: (Array, np.ndarray)](
     a: Boxes, b: Boxes, regions: Bool[ArrayLike, "*m"] = False
 ) -> Boxes:
-    """The IoU of each of `a` with each of `b`; over the area of `a` alone for `b`'s `regions`.
+    """Returns the n x m matrix of area(a and b) / area(a or b).
+
+    Args:
+        a: n boxes.
+        b: m boxes.
+        regions: which of `b` are crowd regions. As in COCO, their divisor is area(a).
 
     >>> box_iou(jnp.array([[0.0, 0, 2, 2]]), jnp.array([[1.0, 0, 3, 2]])).tolist()
     [[0.25]]
     """
     xp = a.__array_namespace__()
 
-    def shared(axis: int) -> Any:
+    def overlap(axis: int) -> Any:
         ends = xp.minimum((a[:, axis] + a[:, axis + 2])[:, None], b[:, axis] + b[:, axis + 2])
         return xp.maximum(ends - xp.maximum(a[:, axis, None], b[:, axis]), 0)
 
-    both, own = shared(0) * shared(1), (a[:, 2] * a[:, 3])[:, None]
-    return both / xp.maximum(xp.where(regions, own, own + b[:, 2] * b[:, 3] - both), 1e-9)
+    intersection, area = overlap(0) * overlap(1), (a[:, 2] * a[:, 3])[:, None]
+    union = area + b[:, 2] * b[:, 3] - intersection
+    return intersection / xp.maximum(xp.where(regions, area, union), 1e-9)
 
 
 def encode_boxes(
     boxes: Float[Array, "*n 4"], anchors: Float[Array, "*n 4"]
 ) -> Float[Array, "*n 4"]:
-    """The offsets that take `anchors` to `boxes`: Chen 2022, equation 24."""
+    """Returns the regression targets that take `anchors` to `boxes` (Chen 2022, equation 24).
+
+    They are ((x - xa) / wa, (y - ya) / ha, log(w / wa), log(h / ha)), where x and y are centres.
+    """
     sides = jnp.maximum(anchors[..., 2:], 1e-3)
-    growth = jnp.log(jnp.maximum(boxes[..., 2:], 1e-3) / sides)
-    return jnp.concatenate([(box_centres(boxes) - box_centres(anchors)) / sides, growth], -1)
+    log_scale = jnp.log(jnp.maximum(boxes[..., 2:], 1e-3) / sides)
+    return jnp.concatenate([(box_centres(boxes) - box_centres(anchors)) / sides, log_scale], -1)
 
 
 def decode_boxes(
     offsets: Float[Array, "*n 4"], anchors: Float[Array, "*n 4"]
 ) -> Float[Array, "*n 4"]:
-    """Undoes `encode_boxes`."""
-    sides = anchors[..., 2:] * jnp.exp(jnp.minimum(offsets[..., 2:], _MOST_GROWTH))
+    """Returns the boxes that `encode_boxes` turned into `offsets`. A side grows at most 32-fold."""
+    sides = anchors[..., 2:] * jnp.exp(jnp.minimum(offsets[..., 2:], _MAX_LOG_SCALE))
     centres = box_centres(anchors) + offsets[..., :2] * anchors[..., 2:]
     return jnp.concatenate([centres - sides / 2, sides], -1)
 
@@ -81,36 +88,46 @@ def decode_boxes(
 def nms(
     boxes: Float[Array, "n 4"], scores: Float[Array, " n"], threshold: float
 ) -> Bool[Array, " n"]:
-    """Which boxes greedy non-maximum suppression keeps. Of equal scores, the first wins.
+    """Returns a mask of the boxes that greedy non-maximum suppression keeps.
 
-    All boxes are judged at once, again and again until no verdict changes. That takes as many
-    rounds as the longest chain of overlaps, not as many as there are boxes.
+    All boxes are updated at once until the mask stops changing, so the number of iterations is the
+    length of the longest chain of overlaps.
+
+    Args:
+        boxes: the candidates.
+        scores: their ranking. Of two equal scores, the first wins.
+        threshold: a box is dropped if its IoU with a better box that is kept is over this.
     """
     order = jnp.arange(len(scores))
-    ahead = (scores[:, None] > scores) | ((scores[:, None] == scores) & (order[:, None] < order))
-    beats = (ahead & (box_iou(boxes, boxes) > threshold)).astype(jnp.float32)
+    outranks = (scores[:, None] > scores) | ((scores[:, None] == scores) & (order[:, None] < order))
+    suppresses = (outranks & (box_iou(boxes, boxes) > threshold)).astype(jnp.float32)
 
-    def judge(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        return state[0].astype(jnp.float32) @ beats == 0, state[0]
+    def iterate(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return state[0].astype(jnp.float32) @ suppresses == 0, state[0]
 
-    return jax.lax.while_loop(lambda s: jnp.any(s[0] != s[1]), judge, (order >= 0, order < 0))[0]
+    return jax.lax.while_loop(lambda s: jnp.any(s[0] != s[1]), iterate, (order >= 0, order < 0))[0]
 
 
 def roi_align(
     features: Float[Array, "h w c"], boxes: Float[Array, "n 4"], side: int
 ) -> Float[Array, "n side side c"]:
-    """Resamples each box, given in cells of `features`, to a square.
+    """Returns each box's features, resampled to a square of bins (RoIAlign; He et al. 2017).
 
-    A bin is the mean of two bilinear samples each way. It is done as two matrix products, whose
-    gradient needs no scatter.
+    Args:
+        features: one feature map.
+        boxes: in cells of `features`, so pixel boxes must first be divided by the stride.
+        side: the bins along each side. A bin is the mean of 2 x 2 bilinear samples.
     """
 
     def weights(axis: int, length: int) -> Float[Array, "n side length"]:
         steps = (jnp.arange(2 * side) + 0.5) / (2 * side)
-        at = jnp.clip(boxes[:, axis, None] + boxes[:, axis + 2, None] * steps - 0.5, 0, length - 1)
-        tent = jnp.maximum(1 - jnp.abs(at[..., None] - jnp.arange(length)), 0)
+        position = jnp.clip(
+            boxes[:, axis, None] + boxes[:, axis + 2, None] * steps - 0.5, 0, length - 1
+        )
+        tent = jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(length)), 0)
         return (tent[:, ::2] + tent[:, 1::2]) / 2
 
+    # Two matrix products, because the gradient of a gather would be a slow scatter.
     height, width, channels = features.shape
     rows = weights(1, height).reshape(-1, height) @ features.reshape(height, -1)
     across = jnp.broadcast_to(weights(0, width)[:, None], (len(boxes), side, side, width))

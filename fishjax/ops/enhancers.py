@@ -1,4 +1,4 @@
-"""The enhancements by name, and their form for video."""
+"""The enhancement methods by name, applied to video and to batches."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,49 +20,55 @@ ENHANCERS: dict[str, Callable[..., Array]] = {
     "msr": msr,
     "msrcr": msrcr,
 }
-POINTWISE = "balance", "stretch"  # Given its statistics, each pixel of these depends on no other.
-_SETTLING_SECONDS = 2.0
-_CUT = 0.08  # The median change between two frames that means another scene.
+POINTWISE = "balance", "stretch"  # Given their statistics, these map each pixel on its own.
+_TIME_CONSTANT = 2.0  # Seconds, of the running mean.
+_SCENE_CUT = 0.08  # A larger median change between two frames is a cut.
 
 
 class EnhancerState(NamedTuple):
-    """What the enhancement of one frame hands to that of the next."""
+    """What `enhance_frame` carries from one frame to the next."""
 
     statistics: list[Array]
-    glimpse: Float[Array, "_ _ 3"]
+    thumbnail: Float[Array, "_ _ 3"]
 
 
 def enhance_frame(
     method: str, frame: Shaped[ArrayLike, "h w 3"], memory: EnhancerState | None, seconds: ArrayLike
 ) -> tuple[Shaped[Array, "h w 3"], EnhancerState]:
-    """Enhances a frame that comes `seconds` after the one that left `memory`, with no flicker.
+    """Returns a video frame enhanced without flicker, and the state to pass with the next frame.
 
-    A passing fish shifts a frame's percentiles, and with them all its colours. So every
-    whole-picture statistic follows a running mean, which starts afresh at a cut.
+    A passing fish shifts a frame's percentiles, and so all its colours. Each whole-image statistic
+    s is therefore replaced by s + exp(-seconds / 2) (previous - s), except just after a cut.
+
+    Args:
+        method: a key of `ENHANCERS`.
+        frame: an RGB image.
+        memory: the state returned for the previous frame, or None for the first.
+        seconds: the time since that frame.
     """
     frame = jnp.asarray(frame)
-    glimpse = to_float(frame[:: -(-frame.shape[0] // 24), :: -(-frame.shape[1] // 24)])
+    thumbnail = to_float(frame[:: -(-frame.shape[0] // 24), :: -(-frame.shape[1] // 24)])
     statistics: list[Array] = []
 
     def hold(measured: Array) -> Array:
         if memory is not None:
-            cut = jnp.median(jnp.abs(glimpse - memory.glimpse)) > _CUT
-            kept = jnp.exp(-jnp.abs(seconds) / _SETTLING_SECONDS) * ~cut
-            measured += kept * (memory.statistics[len(statistics)] - measured)
+            cut = jnp.median(jnp.abs(thumbnail - memory.thumbnail)) > _SCENE_CUT
+            momentum = jnp.exp(-jnp.abs(seconds) / _TIME_CONSTANT) * ~cut
+            measured += momentum * (memory.statistics[len(statistics)] - measured)
         statistics.append(measured)
         return measured
 
-    return ENHANCERS[method](frame, hold=hold), EnhancerState(statistics, glimpse)
+    return ENHANCERS[method](frame, hold=hold), EnhancerState(statistics, thumbnail)
 
 
 def enhance_with_statistics(
     method: str, pixels: Shaped[ArrayLike, "h w 3"], memory: EnhancerState
 ) -> Array:
-    """Does to other pixels what a `POINTWISE` method did to the frame that left `memory`."""
+    """Returns `pixels` enhanced by a `POINTWISE` method, with the statistics in `memory`."""
     statistics = iter(memory.statistics)
     return ENHANCERS[method](pixels, hold=lambda _: next(statistics))
 
 
-def enhance_batch(method: str, images: Shaped[Array, "b h w 3"]) -> Shaped[Array, "b h w 3"]:
-    """Each image by its own statistics. The method `none` changes nothing."""
-    return images if method == "none" else jax.lax.map(ENHANCERS[method], images)
+def enhance_batch(method: str, images: Shaped[ArrayLike, "b h w 3"]) -> Shaped[Array, "b h w 3"]:
+    """Returns each image enhanced on its own by `method`: a key of `ENHANCERS`, or `none`."""
+    return jnp.asarray(images) if method == "none" else jax.lax.map(ENHANCERS[method], images)

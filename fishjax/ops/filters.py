@@ -1,4 +1,4 @@
-"""Filters. Those on `Planes` mirror the borders, repeating the edge."""
+"""Blurs and other filters. Those on `Planes` mirror the borders, repeating the edge pixel."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from fishjax.ops.pixels import Planes, to_dtype, to_float
 
 
 def gaussian_matrix(length: int, sigma: Float[Array, ""]) -> Float[Array, "length length"]:
-    """Blurs an axis. Each row sums to 1."""
+    """Returns the matrix that blurs an axis of `length` pixels. Each row sums to 1."""
     offsets = jnp.arange(length, dtype=jnp.float32)[:, None] - jnp.arange(length, dtype=jnp.float32)
     exponent = offsets**2 * materialize(-0.5 / jnp.maximum(sigma, 1e-3) ** 2)
     weights = materialize(jnp.where(exponent > -18, jnp.exp(jnp.maximum(exponent, -18)), 0))
@@ -23,10 +23,12 @@ def gaussian_matrix(length: int, sigma: Float[Array, ""]) -> Float[Array, "lengt
 def gaussian_blur(
     image: Shaped[ArrayLike, "h w *c"], sigma: Float[ArrayLike, "*xy"]
 ) -> Shaped[Array, "h w *c"]:
-    """Blurs by `sigma` pixels: one number, or one each for x and y.
+    """Returns `image` convolved with exp(-r² / 2 sigma²), normalised over the pixels inside it.
 
-    It is two matrix products, so `sigma` may be traced and its size costs nothing. Near the border
-    the weights of the pixels inside are scaled to sum to 1.
+    Args:
+        image: with or without a channel axis.
+        sigma: in pixels; one number, or one each for x and y. The blur is two matrix products, so
+            it may be traced, and a large one costs no more than a small one.
     """
     image = jnp.asarray(image)
     across, down = jnp.broadcast_to(jnp.asarray(sigma), (2,))
@@ -36,56 +38,61 @@ def gaussian_blur(
 
 
 def mirrored(positions: Int[np.ndarray, " n"], length: int) -> Int[np.ndarray, " n"]:
-    """Folds positions into an axis whose borders mirror, repeating the edge."""
+    """Returns the index that each position reads, in an axis whose borders are mirrored."""
     folded = positions % (2 * length)
     return np.minimum(folded, 2 * length - 1 - folded)
 
 
-def _stencil(x: Planes, side: int, dilation: int, join: Callable[[list[Array]], Array]) -> Planes:
-    """Joins the `side` neighbours of each pixel in its column, and then those in its row."""
-    reach, shape = side // 2 * dilation, x.shape
+def _stencil(
+    x: Planes, side: int, dilation: int, combine: Callable[[list[Array]], Array]
+) -> Planes:
+    """Returns `combine` of each pixel's `side` neighbours, down the columns and then the rows."""
+    radius, shape = side // 2 * dilation, x.shape
     x = materialize(x)
     for axis in (x.ndim - 2, x.ndim - 1):
         length = shape[axis]
-        edges = (mirrored(np.arange(reach) + start, length) for start in (-reach, length))
+        edges = (mirrored(np.arange(radius) + start, length) for start in (-radius, length))
         before, after = materialize([jnp.take(x, edge, axis, mode="clip") for edge in edges])
         x = materialize(jnp.concatenate([before, x, after], axis))
-        starts = range(0, 2 * reach + 1, dilation)
-        x = materialize(join([jax.lax.slice_in_dim(x, i, i + length, axis=axis) for i in starts]))
+        starts = range(0, 2 * radius + 1, dilation)
+        x = materialize(
+            combine([jax.lax.slice_in_dim(x, i, i + length, axis=axis) for i in starts])
+        )
     return x
 
 
 def separable(x: Planes, taps: Sequence[float], dilation: int = 1) -> Planes:
-    """Filters rows and columns with `taps`, scaled to sum to 1."""
+    """Returns `x` with its rows and columns filtered by `taps`, which are scaled to sum to 1."""
 
-    def join(shifted: list[Array]) -> Array:
-        return functools.reduce(
-            jnp.add, (t / sum(taps) * s for t, s in zip(taps, shifted, strict=True))
-        )
+    def combine(shifted: list[Array]) -> Array:
+        terms = (tap / sum(taps) * plane for tap, plane in zip(taps, shifted, strict=True))
+        return functools.reduce(jnp.add, terms)
 
-    return _stencil(x, len(taps), dilation, join)
+    return _stencil(x, len(taps), dilation, combine)
 
 
 def minimum_filter(x: Planes, side: int) -> Planes:
-    """The least value in a square of odd `side`."""
+    """Returns the minimum over a square of odd `side` around each pixel."""
     return _stencil(x, side, 1, functools.partial(functools.reduce, jnp.minimum))
 
 
-def _through_few(x: Planes, factors: Callable[[int], tuple[ArrayLike, ArrayLike]]) -> Planes:
-    """A wide filter leaves little detail, so it goes through a few numbers for each row and column.
+def _low_rank_filter(x: Planes, factors: Callable[[int], tuple[ArrayLike, ArrayLike]]) -> Planes:
+    """Returns `x` projected onto a few coefficients along each axis, and expanded again.
 
-    `factors(length)` gives the matrices that find those numbers, and that spread them out again.
+    A wide filter leaves little detail, so few are needed. `factors(length)` gives both matrices.
     """
-    (find_y, spread_y), (find_x, spread_x) = map(factors, x.shape[-2:])
+    (project_y, expand_y), (project_x, expand_x) = map(factors, x.shape[-2:])
     product = functools.partial(jnp.matmul, precision="highest")
-    few = product(find_y, product(materialize(x), jnp.transpose(find_x)))
-    return materialize(product(materialize(product(jnp.transpose(spread_y), few)), spread_x))
+    coefficients = product(project_y, product(materialize(x), jnp.transpose(project_x)))
+    return materialize(
+        product(materialize(product(jnp.transpose(expand_y), coefficients)), expand_x)
+    )
 
 
 def box_mean(x: Planes, side: int) -> Planes:
-    """The mean of a square of odd `side`, which may be wider than the image.
+    """Returns the mean over a square of odd `side`, which may be wider than the image.
 
-    It is exact at every (`side` / 64)th pixel, and runs straight between those.
+    It is exact at every (`side` / 64)th pixel, and linearly interpolated between those.
     """
 
     def knots(length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,19 +102,23 @@ def box_mean(x: Planes, side: int) -> Planes:
         tents = [np.interp(np.arange(length), at, one) for one in np.eye(len(at))]
         return np.array(means, np.float32), np.array(tents, np.float32)
 
-    return _through_few(x, knots)
+    return _low_rank_filter(x, knots)
 
 
 def wide_gaussian(x: Planes, sigma: float) -> Planes:
-    """A Gaussian blur of `sigma` 2 or more, which costs less the wider it is.
+    """Returns `x` blurred by a `sigma` of 2 or more. The wider the blur, the less it costs.
 
-    With mirrored borders a blur only scales each cosine of the DCT, and a wide one leaves few.
+    With mirrored borders a blur only scales each DCT coefficient, and a wide one zeroes most.
     """
 
     def cosines(length: int) -> tuple[np.ndarray, np.ndarray]:
-        rates = np.pi / length * np.arange(min(int(1.5 * length / sigma) + 1, length))[:, None]
-        basis = np.cos(rates * (np.arange(length) + 0.5))
-        damped = basis * np.exp(-0.5 * (sigma * rates) ** 2) * (1 + (rates > 0)) / length
+        frequencies = (
+            np.pi / length * np.arange(min(int(1.5 * length / sigma) + 1, length))[:, None]
+        )
+        basis = np.cos(frequencies * (np.arange(length) + 0.5))
+        damped = (
+            basis * np.exp(-0.5 * (sigma * frequencies) ** 2) * (1 + (frequencies > 0)) / length
+        )
         return damped.astype(np.float32), basis.astype(np.float32)
 
-    return _through_few(x, cosines)
+    return _low_rank_filter(x, cosines)

@@ -9,11 +9,11 @@ from jaxtyping import Array, ArrayLike, Float, Shaped, UInt8, UInt32
 
 from fishjax.ops.lowering import materialize
 
-Planes = Float[Array, "*channels h w"]  # Channels first, so that a CPU vectorises along the rows.
+type Planes = Float[Array, "*channels h w"]  # Channels first, so that a CPU vectorises along rows.
 
 
 def to_float(image: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
-    """Gives uint8, bool or float pixels as float32 in [0, 1]."""
+    """Returns uint8, bool or float pixels as float32. Only uint8 is scaled, by 1/255."""
     image = jnp.asarray(image)
     if image.dtype == jnp.uint8:
         return image.astype(jnp.float32) / 255
@@ -27,7 +27,7 @@ def _levels(image: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def to_dtype(image: Float[Array, "*shape"], dtype: DTypeLike) -> Shaped[Array, "*shape"]:
-    """Undoes `to_float`, rounding to the nearest level.
+    """Returns float pixels as `dtype`: uint8 is round(255 x), clipped, and bool is x >= 0.5.
 
     >>> to_dtype(jnp.array([0.0, 0.2, 1.5]), jnp.uint8).tolist()
     [0, 51, 255]
@@ -40,7 +40,7 @@ def to_dtype(image: Float[Array, "*shape"], dtype: DTypeLike) -> Shaped[Array, "
 
 
 def pack(channels: Sequence[Array]) -> UInt32[Array, "*shape"]:
-    """Up to four channels, as one word a pixel. A CPU then works on whole vectors of them."""
+    """Returns up to four 8-bit channels as one uint32 a pixel, which a CPU can vectorise."""
     levels = (x if x.dtype == jnp.uint8 else _levels(x).astype(jnp.int32) for x in channels)
     return functools.reduce(
         jnp.bitwise_or, (x.astype(jnp.uint32) << 8 * c for c, x in enumerate(levels))
@@ -48,15 +48,14 @@ def pack(channels: Sequence[Array]) -> UInt32[Array, "*shape"]:
 
 
 def channel(words: UInt32[Array, "*shape"], number: int) -> Float[Array, "*shape"]:
-    """One of the channels that `pack` took."""
+    """Returns one channel of packed pixels, as floats in [0, 1]."""
     return ((words >> 8 * number) & 255).astype(jnp.int32).astype(jnp.float32) / 255
 
 
 def unpack(words: UInt32[Array, "*shape"], count: int) -> UInt8[Array, "*shape count"]:
-    """All of them, side by side."""
-    return (materialize(words)[..., None] >> 8 * jnp.arange(count, dtype=jnp.uint32)).astype(
-        jnp.uint8
-    )
+    """Returns the first `count` channels of packed pixels, on a last axis."""
+    shifts = 8 * jnp.arange(count, dtype=jnp.uint32)
+    return (materialize(words)[..., None] >> shifts).astype(jnp.uint8)
 
 
 def to_planes(image: Shaped[ArrayLike, "h w 3"]) -> Float[Array, "3 h w"]:
@@ -66,5 +65,5 @@ def to_planes(image: Shaped[ArrayLike, "h w 3"]) -> Float[Array, "3 h w"]:
 
 
 def from_planes(planes: Float[Array, "3 h w"], like: ArrayLike) -> Shaped[Array, "h w 3"]:
-    """Undoes `to_planes(like)`, clipping to the range."""
+    """Returns the planes, clipped to [0, 1], in the layout and dtype of the image `like`."""
     return jnp.moveaxis(materialize(to_dtype(jnp.clip(planes, 0, 1), jnp.result_type(like))), 0, 2)

@@ -1,4 +1,4 @@
-"""Classic retinex (Jobson, Rahman and Woodell 1997). Results are stretched to the full range."""
+"""Classic retinex (Jobson, Rahman and Woodell 1997), on I = image + 1/255."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Shaped
@@ -18,14 +18,20 @@ def _retinex(
     ratio: Float[Array, "3 h w"] = jnp.log(light) - sum(map(jnp.log, surrounds)) / len(sigmas)
     if restore:
         ratio *= jnp.log(125 * light / (light[0] + light[1] + light[2]))
-    return from_planes(stretch_planes(ratio + 0.5, hold), image)  # So a flat picture turns grey.
+    return from_planes(stretch_planes(ratio + 0.5, hold), image)  # A flat image turns grey.
 
 
 @enhancement
 def ssr(
     image: Shaped[ArrayLike, "h w 3"], sigma: float = 80.0, *, hold: StatisticFilter = no_filter
 ) -> Shaped[Array, "h w 3"]:
-    """Single-scale retinex: log I - log(I blurred by `sigma`), with I = image + 1/255."""
+    """Returns single-scale retinex, log I - log(G * I), stretched to the full range.
+
+    Args:
+        image: an RGB image, I.
+        sigma: of the Gaussian G, in pixels; at least 2.
+        hold: set by `enhance_frame`, to smooth the statistics over time.
+    """
     return _retinex(image, (sigma,), False, hold)
 
 
@@ -36,7 +42,7 @@ def msr(
     *,
     hold: StatisticFilter = no_filter,
 ) -> Shaped[Array, "h w 3"]:
-    """Multi-scale retinex: the mean of the single-scale ratios at `sigmas`."""
+    """Returns multi-scale retinex: as `ssr`, with the log ratio averaged over `sigmas`."""
     return _retinex(image, sigmas, False, hold)
 
 
@@ -47,5 +53,5 @@ def msrcr(
     *,
     hold: StatisticFilter = no_filter,
 ) -> Shaped[Array, "h w 3"]:
-    """Multi-scale retinex with colour restoration: its ratio times log(125 I / (R + G + B))."""
+    """Returns `msr` with colour restoration: its log ratio times log(125 I / (R + G + B))."""
     return _retinex(image, sigmas, True, hold)

@@ -10,15 +10,15 @@ from jaxtyping import Array, ArrayLike, Float, Shaped
 from fishjax.ops.lowering import materialize, one_at_a_time
 from fishjax.ops.sampling import remap
 
-_FLAT = 1e-4  # Points whose squared spread along some direction is under this lie on one line.
-_COINCIDENT = 1e-3  # Points this close, over the spread of all the points, count as one.
+_COLLINEAR = 1e-4  # Points with less squared spread than this in some direction are collinear.
+_COINCIDENT = 1e-3  # Points closer than this, in normalised coordinates, count as one.
 _NEWTON_STEPS = 12
-_CELL = 4  # The spacing, in pixels, at which a spline is evaluated to warp a picture.
-_EXACT = 64 * 64  # Up to so many pixels, it is evaluated at each.
+_GRID_STEP = 4  # A warp evaluates the spline at every fourth pixel, and interpolates.
+_MAX_DENSE_PIXELS = 64 * 64  # In an image this small, it evaluates it at every pixel.
 
 
 class Spline(NamedTuple):
-    """A smooth map of the plane, held as displacements over normalised coordinates."""
+    """A thin plate spline's displacements, over the coordinates (p - origin) / spread."""
 
     origin: Float[Array, "2"]
     spread: Float[Array, ""]
@@ -28,15 +28,16 @@ class Spline(NamedTuple):
 
 
 def _kernel(squared: Array) -> Array:
-    """U(r) = r² log r from r², with a finite gradient at 0."""
+    """Returns U(r) = r² log r given r², with a finite gradient at 0."""
     return 0.5 * squared * jnp.log(jnp.where(squared > 0, squared, 1))
 
 
 def tps_solve(source: Float[ArrayLike, "n 2"], target: Float[ArrayLike, "n 2"]) -> Spline:
-    """The least bent map that takes `source` to `target` (equation 3).
+    """Returns the map of least bending energy with f(source) = target (Jelea 2024, equation 3).
 
-    Coincident sources share the mean of their moves. Three points give an affine map; it takes
-    four to bend a line.
+    Args:
+        source: the control points. Three give an affine map, so bending takes at least four.
+        target: where each goes. Coincident control points move by their mean displacement.
     """
     source, target = jnp.asarray(source, jnp.float32), jnp.asarray(target, jnp.float32)
     if source.ndim != 2 or source.shape[1] != 2 or source.shape != target.shape:
@@ -54,24 +55,23 @@ def _solve(source: Float[Array, "n 2"], target: Float[Array, "n 2"]) -> Spline:
 
     same = squared < _COINCIDENT**2
     first = (jnp.argmax(same, 1) == jnp.arange(count))[:, None]
-    # Solving relative to one move makes a pure shift exact.
+    # Solving relative to one displacement makes a pure translation exact.
     shift = target[0] - source[0]
     moves = jnp.sum(same[..., None] * (target - source - shift), 1) / same.sum(1, keepdims=True)
 
     bending = jnp.where(first & first.T, _kernel(squared), jnp.eye(count))
     plane = first * jnp.concatenate([jnp.ones((count, 1)), centres], 1)
-    # Nothing fixes the slope across a line of points. This holds it at 0, and vanishes otherwise.
-    slack = _FLAT * jnp.linalg.inv(
-        jnp.sum(plane[:, None] * plane[..., None], 0) + _FLAT * jnp.eye(3)
-    )
-    system = jnp.block([[bending, plane], [plane.T, -slack @ slack]])
+    # Collinear points leave the slope across them free. This sets it to 0, and otherwise vanishes.
+    gram = jnp.sum(plane[:, None] * plane[..., None], 0)
+    ridge = _COLLINEAR * jnp.linalg.inv(gram + _COLLINEAR * jnp.eye(3))
+    system = jnp.block([[bending, plane], [plane.T, -ridge @ ridge]])
     solution = jnp.linalg.solve(system, jnp.pad(first * moves, ((0, 3), (0, 0))))
     return Spline(origin, spread, centres, solution[:count], solution[count:].at[0].add(shift))
 
 
 @jax.jit
-def tps_moves(spline: Spline, x: Array, y: Array) -> Float[Array, "2 ..."]:
-    """How far the spline moves points along x, and along y (equation 2)."""
+def tps_displacement(spline: Spline, x: Array, y: Array) -> Float[Array, "2 ..."]:
+    """Returns how far the spline moves each point along x and along y."""
     x, y = jnp.broadcast_arrays(x - spline.origin[0], y - spline.origin[1])
     shape, x, y = x.shape, x.ravel() / spline.spread, y.ravel() / spline.spread
     # The long axis comes last, where a CPU can vectorise it.
@@ -82,37 +82,35 @@ def tps_moves(spline: Spline, x: Array, y: Array) -> Float[Array, "2 ..."]:
 
 
 def tps_apply(spline: Spline, points: Float[ArrayLike, "*n 2"]) -> Float[Array, "*n 2"]:
-    """Where the spline takes `points`."""
+    """Returns f(p) for each of `points`, where f is a `spline` from `tps_solve`.
+
+    f(p) = a + A p + sum_i w_i U(|p - c_i|), with U(r) = r² log r (Jelea 2024, equation 2).
+    """
     points = jnp.asarray(points, jnp.float32)
-    return points + jnp.moveaxis(tps_moves(spline, points[..., 0], points[..., 1]), 0, -1)
+    return points + jnp.moveaxis(tps_displacement(spline, points[..., 0], points[..., 1]), 0, -1)
 
 
-def _cubic(coarse: Array, axis: int, cell: int, length: int) -> Array:
-    """Fills in an axis whose samples are `cell` apart and start one early. Constants stay exact."""
+def _cubic_upsample(coarse: Array, axis: int, step: int, length: int) -> Array:
+    """Returns `length` values along an axis that was sampled every `step`, starting at -`step`."""
     coarse, count = materialize(coarse), coarse.shape[axis] - 3
-    t = np.arange(cell, dtype=np.float32).reshape(-1, *[1] * (coarse.ndim - axis - 1)) / cell
-    a, b, c, d = (
-        jnp.expand_dims(jax.lax.slice_in_dim(coarse, i, i + count, axis=axis), axis + 1)
-        for i in range(4)
-    )
-    fine = (
-        b
-        + t * (t - 1) * ((2 - t) * (a - b) + (t + 1) * (d - b)) / 6
-        + t * (t + 1) * (2 - t) / 2 * (c - b)
-    )
-    return jax.lax.slice_in_dim(
-        jax.lax.collapse(materialize(fine), axis, axis + 2), 0, length, axis=axis
-    )
+    t = np.arange(step, dtype=np.float32).reshape(-1, *[1] * (coarse.ndim - axis - 1)) / step
+    taps = (jax.lax.slice_in_dim(coarse, i, i + count, axis=axis) for i in range(4))
+    a, b, c, d = (jnp.expand_dims(tap, axis + 1) for tap in taps)
+    # Lagrange's cubic, written in differences from b so that a constant stays exact.
+    fine = b + t * (t - 1) * ((2 - t) * (a - b) + (t + 1) * (d - b)) / 6
+    fine += t * (t + 1) * (2 - t) / 2 * (c - b)
+    fine = jax.lax.collapse(materialize(fine), axis, axis + 2)
+    return jax.lax.slice_in_dim(fine, 0, length, axis=axis)
 
 
 @one_at_a_time
-def _read_through(image: Array, spline: Spline) -> Array:
+def _backward_warp(image: Array, spline: Spline) -> Array:
     height, width = image.shape[:2]
-    cell = _CELL if height * width > _EXACT else 1
-    rows, columns = (cell * jnp.arange(-1.0, (side - 1) // cell + 3) for side in (height, width))
-    moves = tps_moves(spline, columns[None], rows[:, None])
-    moves = _cubic(_cubic(moves, 2, cell, width), 1, cell, height)
-    return remap(image, moves[0] + jnp.arange(width), moves[1] + jnp.arange(height)[:, None])
+    step = _GRID_STEP if height * width > _MAX_DENSE_PIXELS else 1
+    rows, columns = (step * jnp.arange(-1.0, (side - 1) // step + 3) for side in (height, width))
+    coarse = tps_displacement(spline, columns[None], rows[:, None])
+    dx, dy = _cubic_upsample(_cubic_upsample(coarse, 2, step, width), 1, step, height)
+    return remap(image, dx + jnp.arange(width), dy + jnp.arange(height)[:, None])
 
 
 def tps_warp(
@@ -120,14 +118,21 @@ def tps_warp(
     source: Float[ArrayLike, "n 2"],
     target: Float[ArrayLike, "n 2"],
 ) -> Shaped[Array, "h w *c"]:
-    """Bends `image` so that what is at `source` moves to `target`. Uncovered pixels are 0.
+    """Returns `image` warped by a thin plate spline. Uncovered pixels are 0.
+
+    Pixel p of the result is the image at g(p), where g = `tps_solve(target, source)`.
+
+    Args:
+        image: with or without a channel axis.
+        source: control points in `image`.
+        target: where each is in the result.
 
     >>> corners = jnp.array([[0, 0], [2, 0], [0, 1], [2, 1]])
     >>> image = jnp.arange(1, 7, dtype=jnp.uint8).reshape(2, 3, 1)
     >>> tps_warp(image, corners, corners + jnp.array([1, 0]))[..., 0].tolist()
     [[0, 1, 2], [0, 4, 5]]
     """
-    return _read_through(jnp.asarray(image), tps_solve(target, source))
+    return _backward_warp(jnp.asarray(image), tps_solve(target, source))
 
 
 def tps_warp_points(
@@ -135,22 +140,26 @@ def tps_warp_points(
     source: Float[ArrayLike, "n 2"],
     target: Float[ArrayLike, "n 2"],
 ) -> Float[Array, "*m 2"]:
-    """Where `tps_warp` puts what was at `points`.
+    """Returns where `tps_warp(image, source, target)` moves each of `points`.
 
-    The image is read through the spline from target to source. The spline the other way is only
-    close to its inverse, so Newton's method takes it from there.
+    That is g⁻¹(p), for the spline g from target to source. The spline from source to target only
+    approximates this inverse, so it is refined by Newton's method with a line search.
     """
     points = jnp.asarray(points, jnp.float32)
     forward, backward = tps_solve(source, target), tps_solve(target, source)
-    strides = jnp.array([0, 0.125, 0.25, 0.5, 1])[:, None]
+    step_sizes = jnp.array([0, 0.125, 0.25, 0.5, 1])[:, None]
 
-    def move(point: Array) -> Array:
-        def improve(_: Array, guess: Array) -> Array:
-            slope = jax.jacfwd(lambda p: tps_apply(backward, p))(guess)
-            step = jnp.linalg.solve(slope + 1e-6 * jnp.eye(2), tps_apply(backward, guess) - point)
-            tries = guess - strides * jnp.nan_to_num(step)
-            return tries[jnp.nanargmin(jnp.sum((tps_apply(backward, tries) - point) ** 2, -1))]
+    def invert(point: Array) -> Array:
+        def newton_step(_: Array, guess: Array) -> Array:
+            jacobian = jax.jacfwd(lambda p: tps_apply(backward, p))(guess)
+            step = jnp.linalg.solve(
+                jacobian + 1e-6 * jnp.eye(2), tps_apply(backward, guess) - point
+            )
+            candidates = guess - step_sizes * jnp.nan_to_num(step)
+            return candidates[
+                jnp.nanargmin(jnp.sum((tps_apply(backward, candidates) - point) ** 2, -1))
+            ]
 
-        return jax.lax.fori_loop(0, _NEWTON_STEPS, improve, tps_apply(forward, point))
+        return jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, tps_apply(forward, point))
 
-    return jax.vmap(move)(points.reshape(-1, 2)).reshape(points.shape)
+    return jax.vmap(invert)(points.reshape(-1, 2)).reshape(points.shape)

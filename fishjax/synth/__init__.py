@@ -1,1 +1,1 @@
-"""Synthetic data: procedural fish and habitats, and the compositor that joins them."""
+"""Synthetic data: procedural fish and habitats, and the compositor that pastes fish into frames."""

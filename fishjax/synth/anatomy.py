@@ -14,40 +14,40 @@ from jaxtyping import Array, Float
 from fishjax.synth.procedural import Sampler, log_uniform, ramp, sometimes
 
 _SLICES = 17  # Planes of constant z at which each ray is tested; odd, so that one is z = 0.
-Outline = Callable[[Array], Array]
+type Profile = Callable[[Array], Array]
 
 
 class Anatomy(NamedTuple):
-    """What each pixel sees."""
+    """The geometry at each pixel of a fish's image. Masks are soft, from 0 to 1."""
 
-    body: Float[Array, "s s"]  # How much of the pixel the body covers.
-    x: Float[Array, "s s"]  # Where its ray meets the body.
+    body: Float[Array, "s s"]
+    x: Float[Array, "s s"]  # Where the pixel's ray meets the body.
     y: Float[Array, "s s"]
     level: Float[Array, "s s"]  # From -1 on the back to 1 on the belly.
     facing: Float[Array, "s s"]  # 1 in mid-flank, 0 at the rim.
-    fins: Float[Array, "s s"]  # The cover of the fins behind the body.
+    fins: Float[Array, "s s"]  # The dorsal, anal and pelvic fins, which are behind the body.
     tail: Float[Array, "s s"]
-    pectoral: Float[Array, "s s"]  # The cover of the fin in front of the body.
-    rays: Float[Array, "s s"]  # The ribbing of the fins, from -1 to 1.
+    pectoral: Float[Array, "s s"]  # The one fin in front of the body.
+    rays: Float[Array, "s s"]  # The pattern of the fin rays, from -1 to 1.
     eye_y: Float[Array, ""]
 
 
-def _outline(draw: Sampler, height: Array, wrist: Array) -> Outline:
-    """The distance of the back or the belly from the axis: 0, up to `height`, down to `wrist`."""
+def _profile(draw: Sampler, height: Array, peduncle: Array) -> Profile:
+    """Returns the back's or belly's distance from the axis: 0, `height`, then `peduncle`."""
     peak, blunt, taper = draw(0.3, 0.52), draw(0.55, 1.1), draw(1.0, 1.9)
 
-    def outline(x: Array) -> Array:
+    def profile(x: Array) -> Array:
         head = (1 - (1 - jnp.clip(x / peak, 0, 1)) ** 2) ** blunt
         rear = 0.5 + 0.5 * jnp.cos(jnp.pi * jnp.clip((x - peak) / (0.97 - peak), 0, 1) ** taper)
-        return jnp.where(x < peak, height * head, wrist + (height - wrist) * rear)
+        return jnp.where(x < peak, height * head, peduncle + (height - peduncle) * rear)
 
-    return outline
+    return profile
 
 
 def _fin(
-    draw: Sampler, x: Array, out: Array, edge: Outline, span: tuple[Array, Array], height: Array
+    draw: Sampler, x: Array, out: Array, edge: Profile, span: tuple[Array, Array], height: Array
 ) -> tuple[Array, Array]:
-    """A swept fin along `edge`: how far inside it each point is, and its ribbing."""
+    """Returns the signed distance into a swept fin along `edge`, and its pattern of rays."""
     start, end = span
     beyond = out - edge(x)
     root = x - draw(0.3, 1.3) * jnp.maximum(beyond, 0)
@@ -59,28 +59,31 @@ def _fin(
     return jnp.minimum(jnp.minimum(reach - beyond, within), out), rays
 
 
-def _tail(draw: Sampler, x: Array, y: Array, wrist: Array, length: Array, span: Array) -> Array:
-    """How far inside the tail each point is. It is rounded, square or forked."""
+def _tail(draw: Sampler, x: Array, y: Array, peduncle: Array, length: Array, span: Array) -> Array:
+    """Returns the signed distance into a rounded, square or forked tail."""
     along = (x - 0.93) / (length + 0.07)
     y = y - draw(-0.06, 0.06) * jnp.maximum(along, 0) ** 2
-    half = wrist + (span - wrist) * jnp.clip(along, 0, 1) ** draw(0.7, 1.25)
+    half = peduncle + (span - peduncle) * jnp.clip(along, 0, 1) ** draw(0.7, 1.25)
     fork, across = draw(-0.35, 0.55), jnp.minimum(jnp.abs(y) / span, 1)
     end = 1 - jnp.where(fork > 0, fork * (1 - across ** draw(1, 2)), -fork * across**2)
     return jnp.minimum(half - jnp.abs(y), jnp.minimum(end - along, along) * length)
 
 
 def anatomy(draw: Sampler, size: int) -> Anatomy:
-    """Draws a species and a pose, and casts one ray for each pixel of a square picture."""
+    """Returns a random body shape in a random pose, ray-marched into a square image."""
     depth = 0.15 + 0.62 * draw(0, 1) ** 0.5 * draw(0.3, 1)
-    arched, wrist = draw(0.44, 0.62), draw(0.03, 0.05) + 0.04 * depth
-    back, belly = _outline(draw, depth * arched, wrist), _outline(draw, depth * (1 - arched), wrist)
+    back_share, peduncle = draw(0.44, 0.62), draw(0.03, 0.05) + 0.04 * depth
+    back, belly = (
+        _profile(draw, depth * back_share, peduncle),
+        _profile(draw, depth * (1 - back_share), peduncle),
+    )
     girth = draw(0.055, 0.085) + 0.06 * depth
     tail_length, tail_span = draw(0.14, 0.3), draw(0.07, 0.15) + 0.18 * depth
     yaw = jnp.sign(draw(-1, 1)) * (draw(0, 0.55) + sometimes(draw, 0.35, 0.2, 0.8))
     roll = draw(-0.3, 0.3) + sometimes(draw, 0.1, -0.8, 0.8)
 
-    wide = jnp.maximum((1 + tail_length) * jnp.cos(yaw), 1.3 * depth + 0.42) * 1.14
-    pixel = wide / size
+    view_width = jnp.maximum((1 + tail_length) * jnp.cos(yaw), 1.3 * depth + 0.42) * 1.14
+    pixel = view_width / size
     screen = (jnp.arange(size) - size / 2 + 0.5) * pixel
 
     def ray(z: Array) -> tuple[Array, Array]:
@@ -111,18 +114,16 @@ def anatomy(draw: Sampler, size: int) -> Anatomy:
     level = jnp.clip(section(skin_x, skin_y)[0], -1, 1)
 
     x, y = ray(jnp.zeros(()))
-    raised = draw(0.3, 1) * (0.6 + depth)
+    fin_height = draw(0.3, 1) * (0.6 + depth)
     spiny = draw(0.22, 0.4), draw(0.55, 0.9)
-    pelvic = draw(0.28, 0.4)
+    root = draw(0.28, 0.4)  # Of the pelvic fin.
     fins = [
-        _fin(draw, x, -y, back, spiny, raised * draw(0.02, 0.15)),
-        _fin(draw, x, -y, back, (draw(0.55, 0.7), draw(0.8, 0.92)), raised * draw(0.04, 0.17)),
-        _fin(draw, x, y, belly, (draw(0.52, 0.7), draw(0.8, 0.91)), raised * draw(0.05, 0.18)),
-        _fin(
-            draw, x, y, belly, (pelvic, pelvic + draw(0.05, 0.11)), sometimes(draw, 0.7, 0.03, 0.15)
-        ),
+        _fin(draw, x, -y, back, spiny, fin_height * draw(0.02, 0.15)),
+        _fin(draw, x, -y, back, (draw(0.55, 0.7), draw(0.8, 0.92)), fin_height * draw(0.04, 0.17)),
+        _fin(draw, x, y, belly, (draw(0.52, 0.7), draw(0.8, 0.91)), fin_height * draw(0.05, 0.18)),
+        _fin(draw, x, y, belly, (root, root + draw(0.05, 0.11)), sometimes(draw, 0.7, 0.03, 0.15)),
     ]
-    tail = ramp(_tail(draw, x, y, wrist, tail_length, tail_span), pixel)
+    tail = ramp(_tail(draw, x, y, peduncle, tail_length, tail_span), pixel)
     tail_rays = jnp.sin(jnp.arctan2(y, x - 0.85) * draw(30, 60))
     rays = jnp.where(x > 0.97, tail_rays, jnp.where(y < 0, fins[0][1], fins[2][1]))
 

@@ -1,4 +1,4 @@
-"""Giving a pasted fish the light and the histogram of its scene (Jelea 2024, equation 4)."""
+"""Matching a pasted fish to its scene's lighting and histogram (Jelea 2024, equation 4)."""
 
 from collections.abc import Callable
 
@@ -7,11 +7,12 @@ from jaxtyping import Array, Bool, Float, Int
 
 from fishjax.ops.histograms import LEVELS, histograms, look_up, matching_tables
 from fishjax.ops.lowering import materialize
-from fishjax.synth.posing import OPAQUE, Pose
+from fishjax.synth.posing import OPAQUE, PosedFish
 from fishjax.synth.procedural import Sampler, log_uniform
 from fishjax.synth.settings import PasteSettings
 
-Channels = list[Array]  # Red, green and blue, and perhaps alpha, all of one shape.
+type Channels = list[Array]  # Red, green and blue, and perhaps alpha, all of one shape.
+type Recolour = Callable[[Channels], Channels]
 
 
 def _mean(colour: Channels, mask: Bool[Array, " n"]) -> Float[Array, "3"]:
@@ -19,22 +20,23 @@ def _mean(colour: Channels, mask: Bool[Array, " n"]) -> Float[Array, "3"]:
     return materialize(sums[:3] / jnp.maximum(sums[3], 1))
 
 
-def _straight(rgba: Channels) -> Channels:
-    """Undoes premultiplying."""
+def _unpremultiplied(rgba: Channels) -> Channels:
     return [jnp.minimum(x / jnp.maximum(rgba[3], 1e-4), 1) for x in rgba[:3]]
 
 
-def _light(draw: Sampler, own: Array, water: Float[Array, "3"]) -> Callable[[Channels], Channels]:
-    """Lights a fish whose mean colour is `own` with that of the water, and fades it into that."""
-    dull = draw(0, 0.7)
+def _light(draw: Sampler, fish: Array, water: Float[Array, "3"]) -> Recolour:
+    """Returns a function that tints and hazes a fish, given its and the water's mean colours."""
+    desaturation = draw(0, 0.7)
     light = log_uniform(draw, 0.28, 1.7) * (water + draw(0, 0.25) * (water.mean() - water))
-    clear = draw(0.25, 0.95)
-    gain, haze = materialize((clear * light / jnp.maximum(own.mean(), 0.02), (1 - clear) * water))
+    transmission = draw(0.25, 0.95)
+    gain, haze = materialize(
+        (transmission * light / jnp.maximum(fish.mean(), 0.02), (1 - transmission) * water)
+    )
 
     def lit(colour: Channels) -> Channels:
         grey = sum(colour) / 3
         return [
-            jnp.clip(haze[c] + gain[c] * (x + dull * (grey - x)), 0, 1)
+            jnp.clip(haze[c] + gain[c] * (x + desaturation * (grey - x)), 0, 1)
             for c, x in enumerate(colour)
         ]
 
@@ -44,36 +46,38 @@ def _light(draw: Sampler, own: Array, water: Float[Array, "3"]) -> Callable[[Cha
 def colouring(
     draw: Sampler,
     settings: PasteSettings,
-    pose: Pose,
+    posed: PosedFish,
     water: Channels,
-    wanted: Int[Array, "3 levels"] | None,
-) -> Callable[[Channels], Channels]:
-    """What takes a fish's RGBA to its final colour. It is worked out on the fish's probes.
+    target: Int[Array, "3 levels"] | None,
+) -> Recolour:
+    """Returns the function from a fish's premultiplied RGBA to its final RGB.
 
-    `water` is the frame at those. Unless a histogram is `wanted`, the fish takes the water's.
+    It is fitted at the fish's sample points, where the frame has the colours `water`. The fish is
+    matched to the `target` histograms, or to the water's if there are none.
     """
-    lit: Callable[[Channels], Channels] = list
+    lit: Recolour = list
     if settings.lighting:
-        lit = _light(draw, _mean(_straight(pose.rgba), pose.seen), _mean(water, pose.seen))
+        lit = _light(
+            draw, _mean(_unpremultiplied(posed.rgba), posed.visible), _mean(water, posed.visible)
+        )
     if settings.match == "none":
-        return lambda rgba: lit(_straight(rgba))
+        return lambda rgba: lit(_unpremultiplied(rgba))
 
-    own = materialize(lit(_straight(pose.rgba)))
-    wanted = histograms(water, pose.seen) if wanted is None else wanted
-    tables = matching_tables(histograms(own, pose.seen), wanted).ravel()
-    dose = jnp.where(draw(0, 1) < settings.matched, 1, draw(0, 0.7)) * (
-        wanted.any() & pose.seen.any()
-    )
+    fish = materialize(lit(_unpremultiplied(posed.rgba)))
+    target = histograms(water, posed.visible) if target is None else target
+    tables = matching_tables(histograms(fish, posed.visible), target).ravel()
+    strength = jnp.where(draw(0, 1) < settings.matched, 1, draw(0, 0.7))
+    strength *= target.any() & posed.visible.any()
 
     def change(colour: Channels) -> Channels:
         return materialize([look_up(tables, x, c * LEVELS) - x for c, x in enumerate(colour)])
 
-    # The soft rim stays out of the histogram, but has to follow the body's colour.
-    rim = _mean(change(own), pose.seen)
+    # The translucent rim is not in the histogram, so it takes the body's mean change.
+    rim = _mean(change(fish), posed.visible)
 
     def matched(rgba: Channels) -> Channels:
-        colour = materialize(lit(_straight(rgba)))
+        colour = materialize(lit(_unpremultiplied(rgba)))
         changes = zip(colour, change(colour), rim, strict=True)
-        return [x + dose * jnp.where(rgba[3] > OPAQUE, body, edge) for x, body, edge in changes]
+        return [x + strength * jnp.where(rgba[3] > OPAQUE, body, edge) for x, body, edge in changes]
 
     return matched

@@ -18,11 +18,11 @@ _LAYERS = 4  # Bands of floor, rock and weed, from far to near.
 
 
 def procedural_habitat(key: PRNGKeyArray, height: int, width: int) -> UInt8[Array, "h w 3"]:
-    """One scene, anywhere from clear blue to murky green or brown."""
-    numbers, grain, layers = jax.random.split(key, 3)
-    draw = uniform_sampler(numbers, 32)
+    """Returns one random scene, in water from clear blue to murky green or brown."""
+    key, noise_key, layers = jax.random.split(key, 3)
+    draw = uniform_sampler(key, 32)
     x, y = jnp.moveaxis(ops.pixel_grid(height, width) / height, -1, 0)
-    white = jax.random.uniform(grain, (height, width))
+    white = jax.random.uniform(noise_key, (height, width))
     broad, lumps, rough = (smooth_noise(white, height * size) for size in (0.07, 0.016, 0.004))
 
     blue, green, silt = jnp.array([[0.05, 0.45, 0.7], [0.15, 0.52, 0.38], [0.5, 0.47, 0.4]])
@@ -50,18 +50,15 @@ def procedural_habitat(key: PRNGKeyArray, height: int, width: int) -> UInt8[Arra
         phase = sway * log_uniform(draw, 20, 110)
         tall = jnp.sin(jnp.floor(phase / (2 * jnp.pi)) ** 2 * 1.7 + shift) * draw(0.1, 0.8) * weedy
         blade = jnp.clip((y - line + tall) * 6, 0, 1) * draw(0.1, 0.6) - 1 - jnp.cos(phase)
-        leaf = (
-            jnp.array([draw(0.2, 0.6), draw(0.35, 0.6), 0.2])
-            * (1 + 0.25 * jnp.sin(phase))[..., None]
-        )
+        leaf = jnp.array([draw(0.2, 0.6), draw(0.35, 0.6), 0.2])
+        leaf *= (1 + 0.25 * jnp.sin(phase))[..., None]
         for colour, cover in (
             (leaf * (1 + 0.08 * grit[..., None]), ramp(blade - 0.08, 0.15) * (tall > 0.05)),
             (stone * light[..., None], ramp(ground, 0.012)),
         ):
             lit = colour * (0.25 + 1.3 * water)
-            image = blend(
-                image, lit + (1 - (1 - murk) * (0.3 + 0.7 * near)) * (open_water - lit), cover
-            )
+            haze = 1 - (1 - murk) * (0.3 + 0.7 * near)
+            image = blend(image, lit + haze * (open_water - lit), cover)
         return image, None
 
     steps = jnp.linspace(0, 1, _LAYERS), jax.random.split(layers, _LAYERS)

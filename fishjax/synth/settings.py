@@ -11,19 +11,19 @@ class PasteSettings:
 
     Attributes:
         counts: the probabilities of adding 0, 1, 2, ... fish.
-        size: the range of the fish's longest side over the image's.
+        size: the range of a fish's length, as a fraction of the image's longer side.
         tps: whether fish are bent.
-        bend: the largest TPS displacement, over the fish's width and height.
+        bend: the largest TPS displacement, as a fraction of the fish's width and height.
         match: whose histogram a fish takes: the `background` under it (stage 1), the `confident`
             fish pixels of the frame (stage 2), all its `positives`, or `none`.
         min_area: with `confident` or `positives`, a frame with a smaller share of such pixels
             gets no fish.
-        matched: the share of fish that get that histogram in full. The others get a weaker dose.
+        matched: the share of fish that get that histogram in full. The others get it in part.
         lighting: whether the fish first takes the colour and the haze of the water around it.
         upright: the share of fish that swim roughly level. The others take any angle.
-        blur: the largest defocus, as a sigma over the fish's length. Motion blur is twice that.
-        softness: the footage's own blur, which every fish gets, as a sigma over its longer side.
-        compression: the largest step, in levels of 255, to which a fish's cosines are rounded.
+        blur: the largest defocus, as sigma / the fish's length. Motion blur reaches twice that.
+        softness: the footage's own blur, which every fish gets, as sigma / its longer side.
+        compression: the largest quantisation step of a fish's DCT, in levels of 255.
         huddle: the share of fish that are put beside or over one that is already there.
     """
 

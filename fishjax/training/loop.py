@@ -21,40 +21,39 @@ from fishjax.threads import threaded_map
 from fishjax.training import checkpoints, hosts, parallel
 from fishjax.training.summaries import open_summaries
 
-Batch = dict[str, Any]
-BatchSource = Callable[
-    [Sequence[int]], Batch
-]  # Some examples of an endless stream, by their numbers.
+type Batch = dict[str, Any]
+type BatchSource = Callable[[Sequence[int]], Batch]  # Returns the examples with these numbers.
+type LossAndAux = tuple[Array, tuple[Variables, Batch]]
 
 _PICTURES = 4  # How many times a phase draws its batch.
-_AHEAD = 3  # Batches that are made while the devices work.
+_PREFETCH = 3  # Batches that are made while the devices work.
 
 
 class Objective(NamedTuple):
     """What to minimise.
 
     Attributes:
-        loss: `(variables, constants, batch, train) -> loss, (new statistics, outputs)`, on one
-            device. The loss is that of the whole batch, over all devices.
-        draw: makes a picture of a batch's outputs.
-        constants: arrays that each device keeps.
+        loss: `(variables, constants, batch, train) -> loss, (new statistics, outputs)`.
+            It runs on each device, and returns the loss of the whole batch over all devices.
+        draw: returns a picture of a batch's outputs.
+        constants: arrays that are copied to each device once.
     """
 
-    loss: Callable[[Variables, PyTree, Batch, TrainContext], tuple[Array, tuple[Variables, Batch]]]
+    loss: Callable[[Variables, PyTree, Batch, TrainContext], LossAndAux]
     draw: Callable[[Batch], Rgb]
     constants: PyTree = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Phase:
-    """One run of an optimiser.
+    """One run of an optimiser, with its own checkpoints.
 
     Attributes:
-        steps: batches. The weights change once in every `accumulate` of them.
-        sgd: Chen 2022's momentum SGD, whose rate falls tenfold at 4/7 and at 11/14 of the run.
-            Otherwise AdamW, with a short warm-up and a cosine decay.
-        paces: a parameter takes the factor of the first pattern that matches the start of its
-            path, on its learning rate. At 0 it is fixed, and costs no gradient.
+        steps: the number of batches. The weights are updated once in every `accumulate` of them.
+        sgd: use Chen 2022's momentum SGD, whose rate falls tenfold at 4/7 and at 11/14 of the run.
+            The default is AdamW, with a short warm-up and a cosine decay.
+        lr_multipliers: (regex, factor) pairs. The first that matches the start of a parameter's
+            path scales its learning rate. A factor of 0 freezes it, and skips its gradient.
     """
 
     name: str
@@ -70,42 +69,35 @@ class Phase:
     lr_multipliers: tuple[tuple[str, float], ...] = ()
 
     def schedule(self) -> optax.Schedule:
-        """The learning rate, by the number of changes so far."""
-        rate, changes = self.learning_rate, self.steps // self.accumulate
+        """Returns the learning rate as a function of the number of updates so far."""
+        rate, updates = self.learning_rate, self.steps // self.accumulate
         if self.sgd:
-            drops = {-(-changes * 4 // 7): 0.1, -(-changes * 11 // 14): 0.1}
+            drops = {-(-updates * 4 // 7): 0.1, -(-updates * 11 // 14): 0.1}
             return optax.piecewise_constant_schedule(rate, drops)
-        return optax.warmup_cosine_decay_schedule(rate / 20, rate, changes // 20, changes)
+        return optax.warmup_cosine_decay_schedule(rate / 20, rate, updates // 20, updates)
 
     def lr_multiplier(self, path: jax.tree_util.KeyPath) -> float:
         name = jax.tree_util.keystr(path, simple=True, separator="/")
-        return next(
-            (
-                lr_multiplier
-                for pattern, lr_multiplier in self.lr_multipliers
-                if re.match(pattern, name)
-            ),
-            1.0,
-        )
+        return next((x for pattern, x in self.lr_multipliers if re.match(pattern, name)), 1.0)
 
     def optimiser(self) -> optax.GradientTransformation:
         def is_kernel(params: PyTree) -> PyTree:
             return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
 
-        def paced(steps: PyTree, _: PyTree) -> PyTree:
+        def scale_by_path(steps: PyTree, _: PyTree) -> PyTree:
             return jax.tree.map_with_path(lambda path, x: x * self.lr_multiplier(path), steps)
 
         decay = optax.add_decayed_weights(self.weight_decay, is_kernel)
         rule = (decay, optax.trace(0.9)) if self.sgd else (optax.scale_by_adam(), decay)
-        whole = optax.chain(
+        chain = optax.chain(
             optax.clip_by_global_norm(10.0 if self.sgd else 1.0),
             *rule,
             optax.scale_by_learning_rate(self.schedule()),
-            optax.stateless(paced),
+            optax.stateless(scale_by_path),
         )
         if self.accumulate == 1:
-            return whole
-        return optax.MultiSteps(whole, self.accumulate).gradient_transformation()
+            return chain
+        return optax.MultiSteps(chain, self.accumulate).gradient_transformation()
 
 
 class TrainState(NamedTuple):
@@ -115,26 +107,25 @@ class TrainState(NamedTuple):
 
 
 def example_keys(seed: ArrayLike, step: ArrayLike, index: Array) -> Array:
-    """A key for each example of a step. So resuming needs no random state, nor the same devices."""
-    return jax.vmap(jax.random.fold_in, (None, 0))(
-        jax.random.fold_in(jax.random.key(seed), step), index
-    )
+    """Returns a key for each example, so resuming needs no random state, nor the same devices."""
+    step_key = jax.random.fold_in(jax.random.key(seed), step)
+    return jax.vmap(jax.random.fold_in, (None, 0))(step_key, index)
 
 
 def make_train_step(objective: Objective, phase: Phase) -> Callable[..., tuple[TrainState, Batch]]:
-    """One step on all devices: `(state, (seed, constants), batch) -> state, outputs`."""
+    """Returns a step on all devices: `(state, (seed, constants), batch) -> state, outputs`."""
+
+    def freeze(path: jax.tree_util.KeyPath, x: Array) -> Array:
+        return x if phase.lr_multiplier(path) else jax.lax.stop_gradient(x)
 
     def update(state: TrainState, constants: PyTree, batch: Batch) -> tuple[TrainState, Batch]:
         seed, constants = constants
-        train = TrainContext(
-            example_keys(seed, state.step, batch["index"]), batch["weight"], parallel.total
-        )
+        keys = example_keys(seed, state.step, batch["index"])
+        train = TrainContext(keys, batch["weight"], parallel.total)
 
-        def loss(params: PyTree) -> tuple[Array, tuple[Variables, Batch]]:
-            params = jax.tree.map_with_path(
-                lambda path, x: x if phase.lr_multiplier(path) else jax.lax.stop_gradient(x), params
-            )
-            return objective.loss(state.variables | {"params": params}, constants, batch, train)
+        def loss(params: PyTree) -> LossAndAux:
+            variables = state.variables | {"params": jax.tree.map_with_path(freeze, params)}
+            return objective.loss(variables, constants, batch, train)
 
         params = state.variables["params"]
         (value, (statistics, outputs)), grads = jax.value_and_grad(loss, has_aux=True)(params)
@@ -146,16 +137,16 @@ def make_train_step(objective: Objective, phase: Phase) -> Callable[..., tuple[T
 
 
 def prefetched(source: BatchSource, steps: range, size: int) -> Iterator[Batch]:
-    """The batches of `steps`, made ahead on other threads and dealt out to the devices."""
+    """Yields the batches of `steps`, made ahead on other threads and sharded over the devices."""
 
     def batch(step: int) -> Batch:
         return parallel.spread(source(parallel.own(range(step * size, (step + 1) * size))), size)
 
-    return threaded_map(batch, steps, _AHEAD)
+    return threaded_map(batch, steps, _PREFETCH)
 
 
 class _DataWaitTimer:
-    """The share of the time after the first step for which the devices had no batch."""
+    """Measures the fraction of the time, after the first step, that the devices wait for data."""
 
     def __init__(self) -> None:
         self._first = self._asked = self._waited = 0.0
@@ -169,7 +160,7 @@ class _DataWaitTimer:
             self._waited += time.monotonic() - self._asked
 
     @property
-    def share(self) -> float:
+    def fraction(self) -> float:
         return self._waited / max(self._asked - self._first, 1e-9)
 
 
@@ -180,7 +171,7 @@ def train(
     phase: Phase,
     workdir: Path,
 ) -> Variables:
-    """Trains `variables`, or resumes. `make_source` is not called if the phase is already done."""
+    """Returns the trained variables, resuming if need be. A finished phase makes no source."""
     folder = workdir / "checkpoints" / phase.name
     fresh = TrainState(np.int32(0), variables, jax.jit(phase.optimiser().init)(variables["params"]))
     state = hosts.from_first(checkpoints.restore(folder, fresh)[1] if hosts.is_first() else fresh)
@@ -193,9 +184,9 @@ def train(
     constants = parallel.replicate((np.uint32(phase.seed), objective.constants))
     bar, saved_at = progress(batches, phase.name, phase.steps, done), time.monotonic()
     with open_summaries(workdir / "tensorboard" / phase.name, done + 1) as summaries:
-        idle = _DataWaitTimer()
+        timer = _DataWaitTimer()
         for step, batch in enumerate(bar, done + 1):
-            idle.got_batch(state.step)
+            timer.got_batch(state.step)
             state, outputs = update(state, constants, batch)
             last = step == phase.steps
             if last or step == 1 or step % phase.log_every == 0:
@@ -214,9 +205,9 @@ def train(
                 if hosts.is_first():
                     checkpoints.save(folder, step, state)
                 saved_at = time.monotonic()
-            idle.wants_batch()
-        summaries.scalar("waiting_for_data", idle.share, phase.steps)
-    log.info("%s waited for data for %.1f%% of its time.", phase.name, 100 * idle.share)
+            timer.wants_batch()
+        summaries.scalar("waiting_for_data", timer.fraction, phase.steps)
+    log.info("%s waited for data for %.1f%% of its time.", phase.name, 100 * timer.fraction)
     return jax.device_get(state.variables)
 
 

@@ -1,4 +1,4 @@
-"""TensorBoard's curves and pictures of one phase of training."""
+"""TensorBoard summaries of one phase of training."""
 
 import contextlib
 import time
@@ -14,7 +14,7 @@ from fishjax.media.images import Rgb
 
 
 class Summaries:
-    """Writes as it is told to. `SummaryWriter`'s thread would die on a full disk, and block."""
+    """Writes synchronously. `SummaryWriter`'s thread would die on a full disk, and then block."""
 
     def __init__(self, writer: EventsWriter) -> None:
         self._writer = writer
@@ -32,10 +32,9 @@ class Summaries:
 
 @contextlib.contextmanager
 def open_summaries(folder: Path, step: int) -> Iterator[Summaries]:
-    """TensorBoard drops what an earlier run wrote from this `step` on."""
+    """Yields a writer. TensorBoard discards what an earlier run wrote from `step` on."""
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(EventsWriter(str(folder / "events"))) as writer:
-        (summaries := Summaries(writer)).event(
-            step, session_log=SessionLog(status=SessionLog.START)
-        )
+        summaries = Summaries(writer)
+        summaries.event(step, session_log=SessionLog(status=SessionLog.START))
         yield summaries

@@ -88,7 +88,7 @@ def draw_parts(crop: Rgb, windows: np.ndarray) -> Rgb:
 def contact_sheet(tiles: Sequence[Rgb]) -> Rgb:
     """Returns the tiles in a nearly square grid, on black."""
     columns = math.ceil(math.sqrt(len(tiles)))
-    height, width = np.max([tile.shape[:2] for tile in tiles], 0) + 2
+    height, width = (max(tile.shape[axis] for tile in tiles) + 2 for axis in (0, 1))
     sheet = np.zeros((math.ceil(len(tiles) / columns) * height, columns * width, 3), np.uint8)
     for index, tile in enumerate(tiles):
         top, left = index // columns * height + 1, index % columns * width + 1

@@ -14,7 +14,7 @@ from fishjax.data.frames import Frame
 from fishjax.media.images import encode_image
 from fishjax.models import parts
 from fishjax.models.detector import anchors
-from fishjax.models.layers import TrainContext
+from fishjax.models.layers import TrainContext, l2_normalise
 from fishjax.structures import UNKNOWN, Annotations
 from fishjax.training.batches.detector import PADDING, DetectorAugmentation, DetectorBatches
 from fishjax.training.loop import Phase
@@ -133,7 +133,7 @@ def test_mean_shift_finds_planted_parts():
 def test_refitting_never_raises_the_cost():
     seen, prototypes = (
         planted_parts()[0],
-        parts.l2_normalise(np.float32(np.random.default_rng(1).normal(size=(4, 32)))),
+        l2_normalise(np.float32(np.random.default_rng(1).normal(size=(4, 32)))),
     )
     windows = jax.vmap(lambda x: parts.locate(x, prototypes))(seen)
     mean, cost = (
@@ -149,7 +149,7 @@ def test_refitting_never_raises_the_cost():
 
 def test_each_stage_merges_a_twentieth_splits_none_and_keeps_blobs_pure():
     blob, plan = np.arange(100) % 5, clustering.MergeSchedule(100, 10, 20)
-    members = parts.l2_normalise(
+    members = l2_normalise(
         np.float32(np.eye(16)[blob] + np.random.default_rng(0).normal(0, 0.05, (100, 16)))
     )
     owner, merge = np.arange(100, dtype=np.int32), jax.jit(clustering.merge, static_argnums=2)

@@ -12,12 +12,8 @@ from fishjax.data.frames import Frame, MaskedFrame
 from fishjax.media.images import encode_image
 from fishjax.models.layers import TrainContext
 from fishjax.training import checkpoints
-from fishjax.training.batches.segmenter import (
-    CropSettings,
-    labelled_frame,
-    segmenter_batch,
-    shuffled,
-)
+from fishjax.training.batches.sampling import shuffled
+from fishjax.training.batches.segmenter import CropSettings, labelled_frame, segmenter_batch
 from fishjax.training.objectives.segmentation import IGNORED, segmentation_loss
 from tests.helpers import losses, run, start, weights
 

@@ -1,1 +1,1 @@
-"""Where each kind of training gets its batches."""
+"""The batch source of each kind of training. Batches are made on the host, with NumPy."""

@@ -1,4 +1,4 @@
-"""Crops of the training fish: for the feature module to study, and for the compositor to paste."""
+"""The fish in a dataset's boxes: as crops for pretraining, and as cut-outs for pasting."""
 
 import collections
 from collections.abc import Iterator, Sequence
@@ -14,10 +14,10 @@ from fishjax.media.images import Rgb
 from fishjax.progress import progress
 from fishjax.sequences import evenly_spaced
 from fishjax.structures import UNKNOWN
+from fishjax.training.batches.fish_crops import Crops
 
-_SIDE, _FISH = 96, 80  # A pasted fish's picture, and the fish's own length in it.
-_ROUGH = 40  # The length at which it is outlined.
-_BANK = 4096
+_SIDE, _LENGTH = 96, 80  # The side of a cut-out, and the length of the fish in it.
+_BANK_SIZE = 4096
 
 
 class BoxedFish(NamedTuple):
@@ -27,7 +27,7 @@ class BoxedFish(NamedTuple):
 
 
 def boxed_fish(frames: Sequence[BoxedFrame]) -> list[BoxedFish]:
-    """Each box of one fish of a known class."""
+    """Returns every box that holds a single fish of a known class."""
     return [
         BoxedFish(frame, box, int(label))
         for frame in frames
@@ -36,7 +36,7 @@ def boxed_fish(frames: Sequence[BoxedFrame]) -> list[BoxedFish]:
     ]
 
 
-def _cut(chosen: Sequence[BoxedFish]) -> Iterator[Rgb]:
+def _read_crops(chosen: Sequence[BoxedFish]) -> Iterator[Rgb]:
     last, image = None, np.zeros(0, np.uint8)
     for frame, (x, y, width, height), _ in chosen:
         if frame is not last:
@@ -44,64 +44,56 @@ def _cut(chosen: Sequence[BoxedFish]) -> Iterator[Rgb]:
         yield image[int(y) : int(np.ceil(y + height)), int(x) : int(np.ceil(x + width))]
 
 
-def square_crops(
-    frames: Sequence[BoxedFrame], most: int, side: int
-) -> UInt8[np.ndarray, "n s s 3"]:
-    return np.stack(
-        [images.resize(x, (side, side)) for x in _cut(evenly_spaced(boxed_fish(frames), most))]
-    )
+def square_crops(frames: Sequence[BoxedFrame], most: int, side: int) -> Crops:
+    crops = _read_crops(evenly_spaced(boxed_fish(frames), most))
+    return np.stack([images.resize(crop, (side, side)) for crop in crops])
 
 
 def _radius(size: Sequence[int], canvas: Sequence[int]) -> Float[np.ndarray, "h w"]:
-    """0 in the middle of the canvas, and 1 on a rounded shape that fills a box of `size` there."""
+    """Returns 0 at the canvas's centre, rising to 1 on the superellipse in a box of `size`."""
     y, x = (np.abs(2 * np.arange(n) + 1 - n) / side for side, n in zip(size, canvas, strict=True))
     return (y[:, None] ** 2.5 + x**2.5) ** 0.4
 
 
-def _outline(crop: Rgb) -> Float[np.ndarray, "h w"] | None:
-    """GrabCut's idea of the fish, from a crop's middle and corners; None if it is unlikely."""
-    small = images.resize(crop, tuple(max(n * _ROUGH // _FISH, 12) for n in crop.shape[:2]))
+def _grabcut(crop: Rgb) -> Float[np.ndarray, "h w"] | None:
+    """Returns GrabCut's mask, seeded from the centre and corners, or None if it is too small."""
+    small = images.resize(crop, tuple(max(n // 2, 12) for n in crop.shape[:2]))
     radius = _radius(small.shape[:2], small.shape[:2])
-    guesses = np.array([cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD, cv2.GC_BGD], np.uint8)
-    verdicts = guesses[np.digitize(radius, [0.2, 0.8, 1.12])]
+    classes = np.array([cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD, cv2.GC_BGD], np.uint8)
+    trimap = classes[np.digitize(radius, [0.2, 0.8, 1.12])]
     cv2.setRNGSeed(0)
-    cv2.grabCut(
-        small,
-        verdicts,
-        (0, 0, 0, 0),
-        np.zeros((1, 65)),
-        np.zeros((1, 65)),
-        2,
-        cv2.GC_INIT_WITH_MASK,
-    )
-    pieces = cv2.connectedComponents(verdicts & 1)[1]
-    fish = pieces == pieces[len(pieces) // 2, pieces.shape[1] // 2]
+    colour_models = np.zeros((1, 65)), np.zeros((1, 65))
+    cv2.grabCut(small, trimap, (0, 0, 0, 0), *colour_models, 2, cv2.GC_INIT_WITH_MASK)
+    components = cv2.connectedComponents(trimap & 1)[1]
+    fish = components == components[len(components) // 2, components.shape[1] // 2]
     return fish.astype(np.float32) if fish.mean() > 0.06 else None
 
 
 def _cutout(crop: Rgb, outlined: bool) -> UInt8[np.ndarray, "s s 4"]:
-    """The crop, fading out beyond the fish's outline or else beyond a rounded shape."""
-    size = tuple(max(round(side * _FISH / max(crop.shape[:2])), 8) for side in crop.shape[:2])
+    """Returns the crop as RGBA, fading out beyond GrabCut's mask or else a superellipse."""
+    size = tuple(max(round(side * _LENGTH / max(crop.shape[:2])), 8) for side in crop.shape[:2])
     margins = [((_SIDE - side) // 2, -((side - _SIDE) // 2)) for side in size]
     crop, alpha = images.resize(crop, size), 0.45 + (1 - _radius(size, (_SIDE, _SIDE))) / 0.3
-    if outlined and (fish := _outline(crop)) is not None:
+    if outlined and (fish := _grabcut(crop)) is not None:
         alpha = 1.6 * cv2.GaussianBlur(np.pad(images.resize(fish, size), margins), (0, 0), 2)
     colour = np.pad(crop, [*margins, (0, 0)], "edge")
     return np.dstack([colour, np.uint8(255 * np.clip(alpha, 0, 1))])
 
 
 def species_bank(split: BoxSplit) -> tuple[UInt8[np.ndarray, "n s s 4"], Int[np.ndarray, " n"]]:
-    """RGBA fish and their labels, as many for each class, from its boxes and its sample crops."""
+    """Returns RGBA cut-outs and their labels, with equally many for each class."""
     by_label = collections.defaultdict(list)
-    for sighting in boxed_fish(split.frames):
-        by_label[sighting.label].append(sighting)
-    quota, fish = max(_BANK // len(split.classes), 1), {}
+    for boxed in boxed_fish(split.frames):
+        by_label[boxed.label].append(boxed)
+    quota, fish = max(_BANK_SIZE // len(split.classes), 1), {}
     for label, name in enumerate(progress(split.classes, "Cutting out fish")):
         paths = evenly_spaced(split.samples.get(name, []), 2 * quota // 3)
         crops = [images.decode_image(path.read_bytes(), path) for path in paths]
-        crops += [crop.copy() for crop in _cut(evenly_spaced(by_label[label], quota - len(paths)))]
-        if crops:  # An outline can lose a pale fin, so some crops go without.
+        crops += [
+            crop.copy() for crop in _read_crops(evenly_spaced(by_label[label], quota - len(paths)))
+        ]
+        if crops:  # GrabCut can lose a pale fin, so a third of the crops skip it.
             fish[label] = [_cutout(crop, outlined=i % 3 > 0) for i, crop in enumerate(crops)]
     count = max(map(len, fish.values()))
-    bank = [own[i % len(own)] for own in fish.values() for i in range(count)]
+    bank = [cutouts[i % len(cutouts)] for cutouts in fish.values() for i in range(count)]
     return np.stack(bank), np.repeat(np.array(list(fish), np.int32), count)

@@ -1,4 +1,4 @@
-"""Training a segmenter: its examples, its loss, and its two kinds of batch source."""
+"""Training a segmenter: its loss, and its batches for a trainable or a frozen encoder."""
 
 import dataclasses
 import functools
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from fishjax import ops
 from fishjax.media.images import Rgb
@@ -21,16 +21,12 @@ from fishjax.progress import progress
 from fishjax.synth.compositor import FishBank, composite_batch
 from fishjax.synth.settings import PasteSettings
 from fishjax.training import loop, parallel
-from fishjax.training.batches.segmenter import (
-    CropSettings,
-    TrainingFrame,
-    segmenter_batch,
-    shuffled,
-)
-from fishjax.training.loop import Batch
+from fishjax.training.batches.sampling import shuffled
+from fishjax.training.batches.segmenter import CropSettings, TrainingFrame, segmenter_batch
+from fishjax.training.loop import Batch, LossAndAux
 from fishjax.viz.drawing import MAX_TILES, contact_sheet, draw_masks
 
-_NEAR = 8  # Pixels beside a fish that weigh as much as it does.
+_NEAR = 8  # Pixels within about this distance of a fish also get `fish_weight`.
 IGNORED = -1  # The label of a pixel that the loss leaves out.
 
 
@@ -39,11 +35,11 @@ class TrainingSet:
     """What a phase learns from.
 
     Attributes:
-        scenes: real frames, with whatever is known of their fish.
-        views: how they are cropped.
-        recipe: how fish from `bank` are pasted on them, or None to paste nothing.
+        frames: real frames, with their labels or pseudo-labels.
+        crop: how they are cropped.
+        paste: how fish from `bank` are pasted on them, or None to paste nothing.
         doubt: a pixel whose confidence is over this, but not over 0.5, is left out of the loss.
-        fish_weight: how much more a pixel on or beside a fish counts in the cross-entropy.
+        fish_weight: the weight of a pixel on or beside a fish in the cross-entropy.
     """
 
     frames: Sequence[TrainingFrame]
@@ -61,20 +57,17 @@ def segmentation_loss(
     fish_weight: float = 1.0,
     fin_weight: float = 1.0,
 ) -> Float[Array, ""]:
-    """Cross-entropy plus Dice, pooled like the score over the pixels of the whole batch.
+    """Returns binary cross-entropy plus Dice loss, both pooled over the batch on all devices.
 
-    `fin_weight` is that of a fish pixel with no other near it, such as the tip of a fin.
-    The Dice is not optax's, because its sums have to run over all devices.
+    `fin_weight` multiplies the cross-entropy of thin parts of a fish, such as the tip of a fin.
     """
-    weight, fish = (
-        (labels != IGNORED) * train.weights[:, None, None],
-        (labels == 1).astype(jnp.float32),
-    )
+    weight = (labels != IGNORED) * train.weights[:, None, None]
+    fish = (labels == 1).astype(jnp.float32)
     entropy, found = optax.sigmoid_binary_cross_entropy(logits, fish), jax.nn.sigmoid(logits)
     if fish_weight != 1 or fin_weight != 1:
         coarse = tuple(max(side // _NEAR, 1) for side in fish.shape[1:])
         near = resize(resize(fish[..., None], coarse), fish.shape[1:])[..., 0]
-        # On both sides of an edge, or outlines would swell.
+        # Weighting only the fish's side of an edge would make outlines swell.
         entropy *= 1 + (fish_weight - 1) * jnp.maximum(jnp.minimum(5 * near, 1), fish)
         entropy *= 1 + (fin_weight - 1) * fish * (1 - near)
     sums = jnp.stack([jnp.sum(weight * x) for x in (1, entropy, found * fish, found + fish)])
@@ -82,79 +75,52 @@ def segmentation_loss(
     return entropy / jnp.maximum(pixels, 1) + 1 - (2 * overlap + 1) / (mass + 1)
 
 
-def pixel_labels(
-    fish: Bool[Array, "b h w"], confidence: Float[Array, "b h w"], doubt: float
-) -> Int[Array, "b h w"]:
-    return jnp.where(fish, 1, jnp.where(confidence > doubt, IGNORED, 0)).astype(jnp.int8)
-
-
-def _examples(training_set: TrainingSet, keys: PRNGKeyArray, batch: Batch, bank: Array) -> Batch:
-    """The `image` and `labels` of a batch of scenes."""
+def paste_fish(
+    keys: PRNGKeyArray, batch: Batch, bank: Array, paste: PasteSettings | None, doubt: float
+) -> Batch:
+    """Returns each crop's `image` with fish pasted in, its pixel `labels`, and the fish's `ids`."""
     image, confidence = batch["frame"], ops.to_float(batch["confidence"])
-    fish = confidence > 0.5
-    if training_set.paste:
-        image, fish, *_ = composite_batch(
-            keys, image, confidence, bank, training_set.paste, batch["span"]
-        )
-    return {"image": image, "labels": pixel_labels(fish, confidence, training_set.doubt)}
-
-
-def _loss(
-    network: Segmenter,
-    training_set: TrainingSet,
-    variables: Variables,
-    bank: Array,
-    batch: Batch,
-    train: TrainContext,
-) -> tuple[Array, tuple[Variables, Batch]]:
-    apply = functools.partial(network.apply, variables, mutable="batch_stats")
-    if "maps" in batch:
-        logits, statistics = apply(batch["maps"], batch["image"], train, method="decode")
-    else:
-        batch = _examples(training_set, train.fold(0).keys, batch, bank)
-        logits, statistics = apply(batch["image"], train.fold(1))
-    outputs = {"image": batch["image"], "label": batch["labels"] == 1, "found": logits > 0}
-    loss = segmentation_loss(logits, batch["labels"], train, training_set.fish_weight)
-    return loss, (dict(statistics), outputs)
+    fish, ids = confidence > 0.5, jnp.zeros(confidence.shape, jnp.uint8)
+    if paste:
+        image, fish, ids, *_ = composite_batch(keys, image, confidence, bank, paste, batch["span"])
+    labels = jnp.where(fish, 1, jnp.where(confidence > doubt, IGNORED, 0)).astype(jnp.int8)
+    return {"image": image, "labels": labels, "ids": ids}
 
 
 def draw(outputs: Batch) -> Rgb:
-    shown = zip(*(outputs[name][:MAX_TILES] for name in ("image", "found", "label")), strict=True)
-    return contact_sheet([draw_masks(*example) for example in shown])
+    rows = zip(*(outputs[name][:MAX_TILES] for name in ("image", "found", "label")), strict=True)
+    return contact_sheet([draw_masks(*row) for row in rows])
 
 
-def _pool_source(
-    network: Segmenter, encoder: PyTree, training_set: TrainingSet, phase: loop.Phase, size: int
+def _cached_source(
+    network: Segmenter, encoder: PyTree, data: TrainingSet, phase: loop.Phase, size: int
 ) -> loop.BatchSource:
-    """Runs a frozen encoder over `size` examples once, and serves batches of them from memory."""
+    """Returns a source of `size` examples that are held in memory with their encoder features."""
 
     def encode(_: None, constants: PyTree, batch: Batch) -> tuple[None, Batch]:
         params, bank, seed = constants
-        made = _examples(
-            training_set, loop.example_keys(seed, jnp.int32(-1), batch["number"]), batch, bank
-        )
-        made["image"] = ops.enhance_batch(network.enhance, made["image"])
-        maps = network.apply({"params": {"encoder": params}}, made["image"], method="encode")
-        return None, made | {"maps": jax.tree.map(lambda x: x.astype(jnp.float16), maps)}
+        keys = loop.example_keys(seed, jnp.int32(-1), batch["number"])
+        pasted = paste_fish(keys, batch, bank, data.paste, data.doubt)
+        image = ops.enhance_batch(network.enhance, pasted["image"])
+        maps = network.apply({"params": {"encoder": params}}, image, method="encode")
+        maps = jax.tree.map(lambda x: x.astype(jnp.float16), maps)
+        return None, {"image": image, "labels": pasted["labels"], "maps": maps}
+
+    def crops(numbers: Sequence[int]) -> Batch:
+        batch = segmenter_batch(data.frames, data.crop, phase.seed, numbers)
+        return batch | {"number": np.array(numbers)}
 
     run = parallel.on_devices(encode)
-    constants = parallel.replicate((encoder, training_set.bank, np.uint32(phase.seed)))
-    # A CPU is fastest on one picture at a time, which stays in its cache.
+    constants = parallel.replicate((encoder, data.bank, np.uint32(phase.seed)))
+    # A CPU is fastest on one image at a time, which stays in its cache.
     chunk = parallel.devices() * (1 if on_cpu() else 8)
-
-    def frames(numbers: Sequence[int]) -> Batch:
-        return segmenter_batch(training_set.frames, training_set.crop, phase.seed, numbers) | {
-            "number": np.array(numbers)
-        }
-
-    parts, pool = range(-(-size // chunk)), None
-    for part, batch in enumerate(
-        progress(loop.prefetched(frames, parts, chunk), f"{phase.name} features", len(parts))
-    ):
-        made = parallel.collect(run(None, constants, batch)[1], chunk)
-        pool = pool or jax.tree.map(lambda x: np.empty((len(parts), *x.shape), x.dtype), made)
-        for store, x in zip(jax.tree.leaves(pool), jax.tree.leaves(made), strict=True):
-            store[part] = x
+    count, pool = -(-size // chunk), None
+    batches = progress(loop.prefetched(crops, range(count), chunk), f"{phase.name} features", count)
+    for index, batch in enumerate(batches):
+        encoded = parallel.collect(run(None, constants, batch)[1], chunk)
+        pool = pool or jax.tree.map(lambda x: np.empty((count, *x.shape), x.dtype), encoded)
+        for store, x in zip(jax.tree.leaves(pool), jax.tree.leaves(encoded), strict=True):
+            store[index] = x
 
     def source(examples: Sequence[int]) -> Batch:
         chosen = np.divmod(shuffled(phase.seed + 1, size, examples), chunk)
@@ -166,29 +132,36 @@ def _pool_source(
 def train_segmenter(
     network: Segmenter,
     variables: Variables,
-    training_set: TrainingSet,
+    data: TrainingSet,
     phase: loop.Phase,
     pool: int | None,
     workdir: Path,
 ) -> Variables:
-    """Runs one phase.
+    """Returns the variables after one phase of training.
 
-    With a `pool` size the encoder is frozen, and the decoder learns from that many cached
-    examples. Without, everything learns, and each step pastes fresh fish on the devices.
+    With a `pool` size, the encoder is frozen and the decoder learns from that many cached
+    examples. Otherwise the whole network learns, and each step pastes new fish on the devices.
     """
-    loss = functools.partial(_loss, network, training_set)
+
+    def loss(variables: Variables, bank: Array, batch: Batch, train: TrainContext) -> LossAndAux:
+        apply = functools.partial(network.apply, variables, mutable="batch_stats")
+        if pool is None:
+            batch = paste_fish(train.fold(0).keys, batch, bank, data.paste, data.doubt)
+            logits, statistics = apply(batch["image"], train.fold(1))
+        else:
+            logits, statistics = apply(batch["maps"], batch["image"], train, method="decode")
+        outputs = {"image": batch["image"], "label": batch["labels"] == 1, "found": logits > 0}
+        value = segmentation_loss(logits, batch["labels"], train, data.fish_weight)
+        return value, (dict(statistics), outputs)
+
     if pool is None:
-        source = functools.partial(
-            segmenter_batch, training_set.frames, training_set.crop, phase.seed
-        )
-        return loop.train(
-            loop.Objective(loss, draw, training_set.bank), lambda: source, variables, phase, workdir
-        )
+        source = functools.partial(segmenter_batch, data.frames, data.crop, phase.seed)
+        objective = loop.Objective(loss, draw, data.bank)
+        return loop.train(objective, lambda: source, variables, phase, workdir)
 
     params = dict(variables["params"])
     encoder, size = params.pop("encoder"), min(pool, phase.steps * phase.batch_size)
-    cached = functools.partial(_pool_source, network, encoder, training_set, phase, size)
-    trained = loop.train(
-        loop.Objective(loss, draw), cached, variables | {"params": params}, phase, workdir
-    )
+    cached = functools.partial(_cached_source, network, encoder, data, phase, size)
+    variables = variables | {"params": params}
+    trained = loop.train(loop.Objective(loss, draw), cached, variables, phase, workdir)
     return with_encoder(trained, encoder)
