@@ -1,4 +1,4 @@
-"""The ops of fishjax, by way of other libraries. Each takes one picture, but for kornia's."""
+"""fishjax's ops, written with other libraries. All but kornia's take one image."""
 
 import os
 
@@ -9,7 +9,7 @@ from kornia.geometry import transform
 from skimage import exposure
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # It would ask the network for a newer version.
-import albumentations  # noqa: F401 (For the other races.)
+import albumentations  # noqa: F401 (For the other benchmarks.)
 from albumentations.augmentations.geometric import functional as geometry
 
 
@@ -72,6 +72,7 @@ def _blurred(x: np.ndarray, sigma: float, side: int = 0) -> np.ndarray:
 
 
 def retinex_opencv(image: np.ndarray) -> np.ndarray:
+    """A reference for the output only: its direct blur is needlessly slow at these sigmas."""
     light = _floats(image) + np.float32(1 / 255)
     around = [cv2.log(_blurred(light, sigma)) for sigma in (15, 80, 250)]
     return _like(_stretched(cv2.log(light) - (around[0] + around[1] + around[2]) / 3), image)

@@ -26,15 +26,24 @@ import cpuinfo
 import jax
 from matplotlib.figure import Figure
 
-from benchmarks import model_races, op_races, synthetic_races, timing
-from benchmarks.timing import Race, Result
+from benchmarks import models_speed, ops_speed, synth_speed, timing
+from benchmarks.timing import Benchmark, Result
 from fishjax.data.datasets import Dataset
 from fishjax.inference import model_folder
 from fishjax.media import video
 from fishjax.sequences import evenly_spaced
 
 _PACKAGES = "jax torch torchvision transformers kornia albumentations scikit-image numpy av"
-_COLUMNS = "work", "input", "first call, s", "fishjax, ms", "peer", "peer, ms", "speed-up", "gap"
+_COLUMNS = (
+    "work",
+    "input",
+    "first call, s",
+    "fishjax, ms",
+    "peer",
+    "peer, ms",
+    "speed-up",
+    "difference",
+)
 
 
 def _process(*arguments: object) -> float:
@@ -79,7 +88,7 @@ def _row(r: Result) -> str:
         next(times),
         f"{r.speed_up:.1f}",
     )
-    return f"| {' | '.join(cells)} | {r.gap}{' DISAGREES' * (not r.agrees)} |"
+    return f"| {' | '.join(cells)} | {r.difference}{' DISAGREES' * (not r.agrees)} |"
 
 
 def _machine() -> str:
@@ -87,12 +96,12 @@ def _machine() -> str:
     return (
         f"{cpuinfo.get_cpu_info().get('brand_raw')}, {os.cpu_count()} cores, {platform.system()}; "
         f"JAX on {jax.devices()[0].device_kind}.\nPython {platform.python_version()}, {versions}, "
-        f"OpenCV {op_races.op_peers.cv2.__version__}."
+        f"OpenCV {ops_speed.op_peers.cv2.__version__}."
     )
 
 
 def _plot(path: Path, results: list[Result]) -> None:
-    """Against the quickest peer of each race."""
+    """Plots the speed-up over the fastest peer of each benchmark."""
     least: dict[str, Result] = {}
     for result in sorted(results, key=lambda r: r.speed_up):
         least.setdefault(f"{result.work}: {result.case}", result)
@@ -103,7 +112,7 @@ def _plot(path: Path, results: list[Result]) -> None:
     labels = [f"{least[n].speed_up:.1f}  {least[n].peer.partition(';')[0]}" for n in names]
     axes.bar_label(bars, labels, padding=3, fontsize=8)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.1, 3000), xlabel="times as fast as the quickest peer")
+    axes.set(xscale="log", xlim=(0.1, 3000), xlabel="times as fast as the fastest peer")
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params("y", labelsize=8)
     figure.suptitle(_machine(), fontsize=6)
@@ -115,9 +124,11 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--data", type=Path, help="a folder of pictures (default: the demo's)")
-    parser.add_argument("--model", type=Path, help="a model with a student, for the race on video")
+    parser.add_argument(
+        "--model", type=Path, help="a model with a student, for the benchmark on video"
+    )
     parser.add_argument("--video", type=Path)
-    parser.add_argument("--only", nargs="+", help="some of the races, such as tps or training")
+    parser.add_argument("--only", nargs="+", help="some of the benchmarks, such as tps or training")
     parser.add_argument(
         "--compile", action="store_true", help="also try torch.compile: minutes more"
     )
@@ -126,24 +137,26 @@ def main() -> int:
     dataset = Dataset("footage", given.data) if given.data else Dataset("demo")
     pictures = [frame.image() for frame in evenly_spaced(dataset.open_frames("train").frames, 16)]
 
-    races: dict[str, Callable[[], Iterator[Race]]] = {
-        "tps": lambda: op_races.tps(pictures),
-        "histograms": lambda: op_races.histograms(pictures),
-        "retinex": lambda: op_races.retinex(pictures),
-        "retina": lambda: op_races.retina(pictures),
-        "synthetic": lambda: synthetic_races.synthetic(pictures),
-        "inference": lambda: model_races.inference(pictures, given.compile),
-        "training": lambda: model_races.training(pictures, given.compile),
-        "detector": lambda: model_races.detector(pictures),
+    benchmarks: dict[str, Callable[[], Iterator[Benchmark]]] = {
+        "tps": lambda: ops_speed.tps(pictures),
+        "histograms": lambda: ops_speed.histograms(pictures),
+        "retinex": lambda: ops_speed.retinex(pictures),
+        "retina": lambda: ops_speed.retina(pictures),
+        "synthetic": lambda: synth_speed.synthetic(pictures),
+        "inference": lambda: models_speed.inference(pictures, given.compile),
+        "training": lambda: models_speed.training(pictures, given.compile),
+        "detector": lambda: models_speed.detector(pictures),
     }
-    if unknown := set(given.only or ()) - {*races, "video"}:
-        parser.error(f"There is no race {min(unknown)}. Choose from {', '.join(races)}, video.")
+    if unknown := set(given.only or ()) - {*benchmarks, "video"}:
+        parser.error(
+            f"There is no benchmark {min(unknown)}. Choose from {', '.join(benchmarks)}, video."
+        )
     lines = [f"| {' | '.join(_COLUMNS)} |", "|---" * len(_COLUMNS) + "|"]
     print(*lines, sep="\n")
     results = []
-    for name in given.only or [*races, "video"]:
-        if name in races:
-            made = (result for race in races[name]() for result in timing.run(race))
+    for name in given.only or [*benchmarks, "video"]:
+        if name in benchmarks:
+            made = (result for benchmark in benchmarks[name]() for result in timing.run(benchmark))
         else:
             made = (
                 _whole_processes(given.model, clip)

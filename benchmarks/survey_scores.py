@@ -3,7 +3,7 @@
     python benchmarks/survey_scores.py lifeclef fishclef_2015 runs/lifeclef
     python benchmarks/survey_scores.py f4k f4k_tracks/gt_120.xml runs/f4k
 
-The survey must have looked at every frame. IDF1 is by `motmetrics`, from the `test` extra.
+The survey must have processed every frame. IDF1 is by `motmetrics`, from the `test` extra.
 """
 
 import argparse
@@ -43,16 +43,16 @@ def _boxes(fish: list[Fish]) -> np.ndarray:
 def _mog2(path: Path) -> Iterator[tuple[tuple[str, int], list[Fish]]]:
     """Blobs of motion, cleaned, scored by their area, and followed by fishjax's own tracker."""
     model, tracker = cv2.createBackgroundSubtractorMOG2(), Tracker()
-    for shot in video.read_frames(path):
-        mask: np.ndarray = (model.apply(shot.image()) > 0).view(np.uint8)
+    for frame in video.read_frames(path):
+        mask: np.ndarray = (model.apply(frame.image()) > 0).view(np.uint8)
         for operation, side in ((cv2.MORPH_OPEN, 3), (cv2.MORPH_CLOSE, 7)):
             mask = cv2.morphologyEx(mask, operation, np.ones((side, side), np.uint8))
-        rings = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        fish = [Fish(0, cv2.contourArea(r), tuple(cv2.boundingRect(r)), r[:, 0]) for r in rings]
+        contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        fish = [Fish(0, cv2.contourArea(r), tuple(cv2.boundingRect(r)), r[:, 0]) for r in contours]
         fish = [one for one in fish if 50 < one.score < mask.size / 2]
-        tracks = tracker.follow(float(shot.time), _boxes(fish), np.ones(len(fish)))
+        tracks = tracker.follow(float(frame.time), _boxes(fish), np.ones(len(fish)))
         yield (
-            (path.name, shot.number),
+            (path.name, frame.number),
             [f._replace(track=t) for f, t in zip(fish, tracks, strict=True)],
         )
 
@@ -81,12 +81,12 @@ def _lifeclef(root: Path, workdir: Path) -> None:
     ]
     baseline = dict(frame for path in sorted({s.path for s in labelled}) for frame in _mog2(path))
     for name, found in (("fishjax", _surveyed(workdir / "detections.csv")), ("MOG2", baseline)):
-        frames = [found.get((sheet.path.name, sheet.frame or 0), []) for sheet in labelled]
-        guesses = [
+        frames = [found.get((image.path.name, image.frame or 0), []) for image in labelled]
+        predicted = [
             Instances(_boxes(f), np.array([x.score for x in f]), np.zeros(len(f), int))
             for f in frames
         ]
-        scores = detection.scores(detection.match_detections(guesses, truths, None))
+        scores = detection.scores(detection.match_detections(predicted, truths, None))
         print(f"{name}: any-fish AP50 {scores['ap50']:.1f}")
 
 
@@ -99,7 +99,7 @@ def _painted(fish: list[Fish], size: tuple[int, int]) -> np.ndarray:
 
 def _f4k(labels: Path, workdir: Path) -> None:
     path, truth = labels.with_suffix(".flv"), collections.defaultdict(list)
-    needed: collections.Counter[int] = collections.Counter()
+    required: collections.Counter[int] = collections.Counter()
     for frame in read_xml(labels).all("frame"):
         for thing in frame.all("object"):
             if thing.attributes["objectType"] == "fish":
@@ -111,7 +111,7 @@ def _f4k(labels: Path, workdir: Path) -> None:
                     tuple(cv2.boundingRect(outline)),
                     outline,
                 )
-                needed[int(frame.attributes["id"])] += thing.attributes["optional"] == "0"
+                required[int(frame.attributes["id"])] += thing.attributes["optional"] == "0"
                 truth[int(frame.attributes["id"])].append(fish)
     size = next(video.read_frames(path)).size
     for name, found in (
@@ -122,9 +122,9 @@ def _f4k(labels: Path, workdir: Path) -> None:
         for number, true in sorted(truth.items()):
             ours = found.get((path.name, number), [])
             masks = _painted(ours, size), _painted(true, size)
-            both, either = both + np.all(masks, 0).sum(), either + np.any(masks, 0).sum()
+            both, either = both + int(np.all(masks, 0).sum()), either + int(np.any(masks, 0).sum())
             # The second error allows any count that leaves out only fish marked as optional.
-            allowed = np.clip(len(ours), needed[number], len(true))
+            allowed = np.clip(len(ours), required[number], len(true))
             errors.append((abs(len(ours) - len(true)), abs(len(ours) - allowed)))
             overlap = np.asarray(ops.box_iou(_boxes(true), _boxes(ours)))
             ids = ([one.track for one in side] for side in (true, ours))

@@ -1,4 +1,4 @@
-"""A race between fishjax and its peers on one input, and how it is timed."""
+"""Timing fishjax and its peers, which are other libraries that do the same work, on one input."""
 
 import concurrent.futures
 import dataclasses
@@ -12,23 +12,26 @@ import jax
 import numpy as np
 
 Runner = Callable[[], Any]
-_ROUNDS, _SLICE, _SLOW = 4, 0.1, 3.0  # Seconds: of calls in each round, and of a call timed once.
+_ROUNDS = 4
+_SLICE = 0.1  # Each round calls a runner for this many seconds.
+_SLOW = 3.0  # A runner that takes more seconds than this is timed only once.
 _POOL = concurrent.futures.ThreadPoolExecutor(cv2.getNumberOfCPUs())
 
 
 @dataclasses.dataclass(frozen=True)
-class Race:
-    """`gap(ours, theirs)` must be at most `allowed`. With no `gap`, the outputs are of two models.
+class Benchmark:
+    """One piece of work on one input. `difference(ours, theirs)` must be at most `tolerance`.
 
-    A peer's name may end in `; setting`. Only its quickest setting is reported.
+    With no `difference`, the outputs come from different models and are not compared. A peer's name
+    may end in `; setting`, and only its fastest setting is reported.
     """
 
     work: str
     case: str
     ours: Runner
     peers: dict[str, Runner]
-    gap: Callable[[Any, Any], float] | None = None
-    allowed: float = 0
+    difference: Callable[[Any, Any], float] | None = None
+    tolerance: float = 0
     unit: str = ""
 
 
@@ -40,7 +43,7 @@ class Result(NamedTuple):
     peer: str
     peer_ms: float
     speed_up: float
-    gap: str
+    difference: str
     agrees: bool
 
 
@@ -50,43 +53,45 @@ def _timed(runner: Runner) -> tuple[float, Any]:
     return time.perf_counter() - start, made
 
 
-def _slice(runner: Runner) -> float:
+def _median_seconds(runner: Runner) -> float:
     times: list[float] = []
     while sum(times) < _SLICE:
         times.append(_timed(runner)[0])
     return statistics.median(times)
 
 
-def run(race: Race) -> Iterator[Result]:
-    """The runners take turns, so that a busy spell of the machine falls on all of them."""
-    runners = {"": race.ours} | race.peers
+def run(benchmark: Benchmark) -> Iterator[Result]:
+    """Yields a result for each peer. The runners alternate, so that load affects all alike."""
+    runners = {"": benchmark.ours} | benchmark.peers
     firsts = {name: _timed(runner) for name, runner in runners.items()}
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(_ROUNDS):
         for name, runner in runners.items():
             if not times[name] or times[name][-1] < _SLOW:
-                times[name].append(_slice(runner))
+                times[name].append(_median_seconds(runner))
     best = {name: 1e3 * min(taken) for name, taken in times.items()}
-    for peer in dict.fromkeys(name.partition(";")[0] for name in race.peers):
-        name = min((n for n in race.peers if n.partition(";")[0] == peer), key=best.__getitem__)
-        gap = race.gap(firsts[""][1], firsts[name][1]) if race.gap else None
+    for peer in dict.fromkeys(name.partition(";")[0] for name in benchmark.peers):
+        name = min(
+            (n for n in benchmark.peers if n.partition(";")[0] == peer), key=best.__getitem__
+        )
+        difference = (
+            benchmark.difference(firsts[""][1], firsts[name][1]) if benchmark.difference else None
+        )
         yield Result(
-            *(
-                race.work,
-                race.case,
-                firsts[""][0],
-                best[""],
-                name,
-                best[name],
-                best[name] / best[""],
-            ),
-            gap="" if gap is None else f"{gap:.2g} {race.unit}",
-            agrees=gap is None or gap <= race.allowed,
+            benchmark.work,
+            benchmark.case,
+            firsts[""][0],
+            best[""],
+            name,
+            best[name],
+            best[name] / best[""],
+            difference="" if difference is None else f"{difference:.2g} {benchmark.unit}",
+            agrees=difference is None or difference <= benchmark.tolerance,
         )
 
 
-def each(name: str, function: Callable[..., Any], *batches: Any) -> dict[str, Runner]:
-    """A peer that takes one picture at a time: on its library's own threads, or one to a core."""
+def per_image(name: str, function: Callable[..., Any], *batches: Any) -> dict[str, Runner]:
+    """Returns runners of a peer that takes one image: with its own threads, or one per core."""
 
     def pooled() -> list[Any]:
         cv2.setNumThreads(1)
@@ -98,8 +103,8 @@ def each(name: str, function: Callable[..., Any], *batches: Any) -> dict[str, Ru
     return settings | ({f"{name}; a thread a core": pooled} if len(batches[0]) > 1 else {})
 
 
-def levels(ours: Any, theirs: Any) -> float:
-    """The mean difference of two batches of pictures, in levels of 255."""
+def mean_abs_difference(ours: Any, theirs: Any) -> float:
+    """Returns the mean absolute difference of two batches, in levels of 255."""
     a, b = (np.asarray(x.cpu() if hasattr(x, "cpu") else x) for x in (ours, theirs))
     a, b = (x * np.float32(1 if x.dtype == np.uint8 else 255) for x in (a, b))
     return float(np.abs(a - b).mean())

@@ -1,4 +1,4 @@
-"""Video to `detections.csv` with PyAV and PyTorch's SegFormer-B0, for the race of whole processes.
+"""Video to `detections.csv` with PyAV and PyTorch's SegFormer-B0: the peer of the video benchmark.
 
 python -m benchmarks.video_peer dive.mp4 detections.csv 512 288
 """
@@ -16,12 +16,12 @@ import transformers
 @torch.inference_mode()
 def main(source: str, table: str, width: str, height: str) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    halved = device == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    bfloat16 = device == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
     model = transformers.SegformerForSemanticSegmentation(
         transformers.SegformerConfig(id2label={0: "fish"})
     )
     model = model.eval().to(
-        device, torch.bfloat16 if halved else torch.float32, memory_format=torch.channels_last
+        device, torch.bfloat16 if bfloat16 else torch.float32, memory_format=torch.channels_last
     )  # type: ignore[call-overload]
     with av.open(source) as video, open(table, "w", newline="") as file:
         video.streams.video[0].thread_type = "AUTO"

@@ -12,16 +12,18 @@ import jax
 import numpy as np
 
 from benchmarks import op_peers
-from benchmarks.op_races import batch_of
-from benchmarks.timing import Race, each
+from benchmarks.ops_speed import batch_of
+from benchmarks.timing import Benchmark, per_image
 from fishjax.media.images import Rgb, resize
 from fishjax.synth.compositor import composite_batch
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.settings import PasteSettings
 
-_RECIPE = PasteSettings()
+_PASTE = PasteSettings()
 _CASES = (1, 252, 448), (16, 252, 448), (128, 128, 128), (16, 1080, 1920)
-_PINS = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [0.15, 0.5], [0.5, 0.5], [0.85, 0.5]], np.float32)
+_CONTROL_POINTS = np.array(
+    [[0, 0], [1, 0], [0, 1], [1, 1], [0.15, 0.5], [0.5, 0.5], [0.85, 0.5]], np.float32
+)
 _TRANSFORMS = op_peers.albumentations.Compose(
     [
         op_peers.albumentations.ThinPlateSpline(scale_range=(0.02, 0.1), num_control_points=3, p=1),
@@ -34,13 +36,15 @@ Paste = Callable[[np.random.Generator, np.ndarray, float], np.ndarray]
 
 
 def _bend(rng: np.random.Generator, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    moves = rng.uniform(-1, 1, _PINS.shape) * _RECIPE.bend / 2 * (np.arange(7) > 3)[:, None]
-    return (_PINS + moves).astype(np.float32) * size[1::-1], _PINS * np.array(
+    moves = (
+        rng.uniform(-1, 1, _CONTROL_POINTS.shape) * _PASTE.bend / 2 * (np.arange(7) > 3)[:, None]
+    )
+    return (_CONTROL_POINTS + moves).astype(np.float32) * size[1::-1], _CONTROL_POINTS * np.array(
         size[1::-1], np.float32
     )
 
 
-def _turned(
+def _rotated(
     rng: np.random.Generator, fish: np.ndarray, length: float
 ) -> tuple[np.ndarray, Any, Any]:
     """The fish at its length, the matrix that turns it, and the (width, height) that holds that."""
@@ -55,7 +59,7 @@ def _turned(
 def _posed_by_albumentations(
     rng: np.random.Generator, fish: np.ndarray, length: float
 ) -> np.ndarray:
-    small, matrix, room = _turned(rng, fish, length)
+    small, matrix, room = _rotated(rng, fish, length)
     turned = cv2.warpAffine(small, matrix, room)
     return op_peers.tps_albumentations(turned, *_bend(rng, turned.shape))
 
@@ -69,9 +73,9 @@ def _posed_by_transforms(rng: np.random.Generator, fish: np.ndarray, length: flo
     )
 
 
-def _posed_by_hand(rng: np.random.Generator, fish: np.ndarray, length: float) -> np.ndarray:
+def _posed_by_opencv(rng: np.random.Generator, fish: np.ndarray, length: float) -> np.ndarray:
     """One remap, through a spline that is worked out on a grid of 17x17."""
-    small, matrix, room = _turned(rng, fish, length)
+    small, matrix, room = _rotated(rng, fish, length)
     bent = (op_peers.spline_map((17, 17), *_bend(rng, (17, 17))) + 0.5) * np.divide(room, 17) - 0.5
     coarse = cv2.transform(bent.astype(np.float32), cv2.invertAffineTransform(matrix))
     return cv2.remap(small, cv2.resize(coarse, room), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
@@ -82,7 +86,7 @@ def _matched_by_skimage(fish: np.ndarray, water: np.ndarray, solid: np.ndarray) 
     return fish
 
 
-def _matched_by_hand(fish: np.ndarray, water: np.ndarray, solid: np.ndarray) -> np.ndarray:
+def _matched_by_opencv(fish: np.ndarray, water: np.ndarray, solid: np.ndarray) -> np.ndarray:
     own, wanted = (
         [cv2.calcHist([x], [c], solid.view(np.uint8), [256], [0, 256]).cumsum() for c in range(3)]
         for x in (fish, water)
@@ -96,8 +100,8 @@ def _composite(
 ) -> tuple[Rgb, np.ndarray]:
     rng, image = np.random.default_rng(seed), frame.copy()
     mask: Any = np.zeros(frame.shape[:2], bool)
-    for _ in range(rng.choice(len(_RECIPE.counts), p=_RECIPE.counts)):
-        length = np.exp(rng.uniform(*np.log(_RECIPE.size))) * max(frame.shape)
+    for _ in range(rng.choice(len(_PASTE.counts), p=_PASTE.counts)):
+        length = np.exp(rng.uniform(*np.log(_PASTE.size))) * max(frame.shape)
         rgba: Any = posed(rng, bank[rng.integers(len(bank))], length)
         y, x = rng.integers(mask.shape) - np.floor_divide(rgba.shape[:2], 2)
         rgba = rgba[max(-y, 0) : len(mask) - y, max(-x, 0) : mask.shape[1] - x]
@@ -116,7 +120,7 @@ def _fish_share(ours: Any, theirs: Any) -> float:
     return abs(100 * float(np.mean(ours.mask) - np.mean([mask for _, mask in theirs])))
 
 
-def synthetic(pictures: list[Rgb]) -> Iterator[Race]:
+def synthetic(pictures: list[Rgb]) -> Iterator[Benchmark]:
     bank = np.asarray(fish_bank(jax.random.key(0), 32))
     boxes = (cv2.boundingRect((fish[..., 3] > 115).view(np.uint8)) for fish in bank)
     trimmed = [fish[y : y + h, x : x + w] for fish, (x, y, w, h) in zip(bank, boxes, strict=True)]
@@ -131,13 +135,13 @@ def synthetic(pictures: list[Rgb]) -> Iterator[Race]:
         usual = functools.partial(
             _composite, _posed_by_albumentations, _matched_by_skimage, trimmed
         )
-        tuned = functools.partial(_composite, _posed_by_hand, _matched_by_hand, trimmed)
+        tuned = functools.partial(_composite, _posed_by_opencv, _matched_by_opencv, trimmed)
         plain = functools.partial(_composite, _posed_by_transforms, _matched_by_skimage, trimmed)
-        peers = each("albumentations' classes and scikit-image", plain, frames, seeds)
-        peers |= each("its functions on shrunken fish", usual, frames, seeds)
-        peers |= each("hand-tuned OpenCV", tuned, frames, seeds)
-        ours = functools.partial(composite_batch, *jax.device_put(given), _RECIPE)
-        yield Race(
+        peers = per_image("albumentations' classes and scikit-image", plain, frames, seeds)
+        peers |= per_image("its functions on shrunken fish", usual, frames, seeds)
+        peers |= per_image("hand-tuned OpenCV", tuned, frames, seeds)
+        ours = functools.partial(composite_batch, *jax.device_put(given), _PASTE)
+        yield Benchmark(
             "synthetic",
             f"{count} x {width}x{height}",
             ours,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from benchmarks import op_peers
-from benchmarks.timing import Race, Runner, each, levels
+from benchmarks.timing import Benchmark, Runner, mean_abs_difference, per_image
 from fishjax import ops
 from fishjax.media.images import Rgb, resize
 
@@ -42,7 +42,7 @@ def _ours(op: Callable[..., Any], *batches: np.ndarray) -> Runner:
     return functools.partial(jax.jit(jax.vmap(op)), *jax.device_put(batches))
 
 
-def tps(pictures: list[Rgb]) -> Iterator[Race]:
+def tps(pictures: list[Rgb]) -> Iterator[Benchmark]:
     for case, batch in _cases(pictures):
         sides = np.array(batch.shape[2:0:-1]) - 1
         grid = np.array([[x, y] for x in (0, 0.5, 1) for y in (0, 0.5, 1)]) * sides
@@ -55,15 +55,21 @@ def tps(pictures: list[Rgb]) -> Iterator[Race]:
             torch.tensor(np.ascontiguousarray(x), device=TORCH_DEVICE)
             for x in (planes, source, target)
         ]
-        peers = each("albumentations", op_peers.tps_albumentations, batch, source, target)
-        peers["kornia"] = finished(functools.partial(op_peers.tps_kornia, *tensors))
-        yield Race(
-            "TPS", case, _ours(ops.tps_warp, batch, source, target), peers, levels, 1, "levels"
+        peers = per_image("albumentations", op_peers.tps_albumentations, batch, source, target)
+        peers["kornia"] = synchronised(functools.partial(op_peers.tps_kornia, *tensors))
+        yield Benchmark(
+            "TPS",
+            case,
+            _ours(ops.tps_warp, batch, source, target),
+            peers,
+            mean_abs_difference,
+            1,
+            "levels",
         )
 
 
-def finished(runner: Runner) -> Runner:
-    """Waits for a GPU, which PyTorch does not."""
+def synchronised(runner: Runner) -> Runner:
+    """Returns the runner, made to wait for the GPU, which PyTorch does not do by itself."""
     if TORCH_DEVICE == "cpu":
         return runner
 
@@ -75,27 +81,37 @@ def finished(runner: Runner) -> Runner:
     return waiting
 
 
-def histograms(pictures: list[Rgb]) -> Iterator[Race]:
+def histograms(pictures: list[Rgb]) -> Iterator[Benchmark]:
     for (case, batch), (_, others) in zip(_cases(pictures), _cases(pictures[::-1]), strict=True):
-        peers = each("scikit-image", op_peers.histograms_skimage, batch, others)
-        yield Race(
+        peers = per_image("scikit-image", op_peers.histograms_skimage, batch, others)
+        yield Benchmark(
             "histograms",
             case,
             _ours(ops.match_histograms, batch, others),
             peers,
-            levels,
+            mean_abs_difference,
             1,
             "levels",
         )
 
 
-def retinex(pictures: list[Rgb]) -> Iterator[Race]:
+def retinex(pictures: list[Rgb]) -> Iterator[Benchmark]:
     for case, batch in _cases(pictures):
-        peers = each("OpenCV", op_peers.retinex_opencv, batch)
-        yield Race("retinex", case, _ours(ops.msr, batch), peers, levels, 1, "levels")
+        peers = per_image("OpenCV", op_peers.retinex_opencv, batch)
+        yield Benchmark(
+            "retinex", case, _ours(ops.msr, batch), peers, mean_abs_difference, 1, "levels"
+        )
 
 
-def retina(pictures: list[Rgb]) -> Iterator[Race]:
+def retina(pictures: list[Rgb]) -> Iterator[Benchmark]:
     for case, batch in _cases(pictures):
-        peers = each("NumPy and OpenCV", op_peers.retina_opencv, batch)
-        yield Race("retina", case, _ours(ops.retina_enhance, batch), peers, levels, 1, "levels")
+        peers = per_image("NumPy and OpenCV", op_peers.retina_opencv, batch)
+        yield Benchmark(
+            "retina",
+            case,
+            _ours(ops.retina_enhance, batch),
+            peers,
+            mean_abs_difference,
+            1,
+            "levels",
+        )
