@@ -4,7 +4,6 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 import safetensors.numpy
@@ -119,7 +118,7 @@ class ModelSettings:
         return Student(ENCODERS[self.student.encoder], self.enhance)
 
     @property
-    def network(self) -> nn.Module:
+    def network(self) -> Detector | Segmenter:
         return self.detector if self.head else self.segmenter
 
     @property
@@ -167,7 +166,7 @@ def read_settings(folder: Path) -> ModelSettings:
         fields = saved["settings"]
         parsed = {
             "classes": tuple(fields["classes"]),
-            "head": fields["head"] and DetectorSettings(**fields["head"]),
+            "head": fields["head"] and _constants(DetectorSettings, fields["head"]),
             "student": fields.get("student") and StudentSettings(**fields["student"]),
             "zoom_crops": _constants(ZoomSettings, fields.get("zoom_crops", {})),
             "splitting": _constants(SplitSettings, fields.get("splitting", {})),

@@ -51,10 +51,16 @@ def lock_workdir(workdir: Path, shard: tuple[int, int] | None = None) -> Iterato
         yield
 
 
+def _differs(before: Any, now: Any) -> bool:
+    if isinstance(before, dict) and isinstance(now, dict):
+        return any(_differs(before[name], now[name]) for name in before.keys() & now.keys())
+    return before != now
+
+
 def refuse_changes(workdir: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
     """Raises an error that names the values that differ. One that either side lacks is skipped."""
     now = json.loads(json.dumps(now))
-    changed = [name for name in now if name in before and before[name] != now[name]]
+    changed = [name for name in now if name in before and _differs(before[name], now[name])]
     if changed:
         listed = "; ".join(f"{k} was {before[k]!r} and is now {now[k]!r}" for k in changed[:4])
         raise InputError(f"{workdir} holds a different run: {listed}. Use another --workdir.")

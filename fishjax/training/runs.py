@@ -12,14 +12,12 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
-
 from fishjax.config.settings import Settings
 from fishjax.errors import InputError
 from fishjax.inference import model_folder, weights
 from fishjax.media.files import digest, read_json, write_json
 from fishjax.media.workdir import refuse_changes
-from fishjax.models.encoders import ENCODERS
+from fishjax.models.encoders import ENCODERS, EncoderNetwork
 from fishjax.models.variables import Variables, initialise, variable_shapes
 from fishjax.progress import log
 from fishjax.training import hosts
@@ -32,7 +30,7 @@ _FREE = (
 )
 
 
-def initial_variables(settings: Settings, network: nn.Module, source: str) -> Variables:
+def initial_variables(settings: Settings, network: EncoderNetwork, source: str) -> Variables:
     """Returns random variables, with a pretrained encoder unless `model.pretrained` is False.
 
     `source` is the folder or Hugging Face name of its weights, or empty for the encoder's own.

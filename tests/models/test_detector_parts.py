@@ -1,5 +1,7 @@
 """The pieces of the detector and its feature module, one at a time."""
 
+import dataclasses
+
 import cv2
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,11 @@ from hypothesis import strategies as st
 
 from fishjax import ops
 from fishjax.data.frames import Frame
+from fishjax.errors import InputError
 from fishjax.media.images import encode_image
+from fishjax.media.workdir import refuse_changes
 from fishjax.models import parts
-from fishjax.models.detector import anchors
+from fishjax.models.detector import DetectorSettings, anchors, merge_detections
 from fishjax.models.layers import TrainContext, l2_normalise
 from fishjax.structures import UNKNOWN, Annotations
 from fishjax.training.batches.detector import PADDING, DetectorAugmentation, DetectorBatches
@@ -84,7 +88,7 @@ def test_padding_changes_nothing_and_an_empty_picture_has_a_finite_loss():
     assert not ignored.fish.any() and not (ignored.background & matched.fish).any()
 
 
-def test_a_view_keeps_its_boxes_on_its_fish_and_its_plate_in_register():
+def test_a_crop_keeps_its_boxes_on_its_fish_and_its_plate_in_register():
     image, plate = np.zeros((2, 120, 200, 3), np.uint8)
     plate[:, ::20, 2] = image[:, ::20, 2] = 255
     cv2.ellipse(image, (60, 50), (24, 12), 0, 0, 360, (255, 0, 0), -1)
@@ -163,7 +167,7 @@ def test_each_stage_merges_a_twentieth_splits_none_and_keeps_blobs_pure():
     np.testing.assert_allclose(np.linalg.norm(clusters["table"][owner], axis=1), 1, atol=1e-5)
 
 
-def test_equal_logits_cost_the_log_of_the_living_clusters():
+def test_equal_logits_cost_the_log_of_the_number_of_clusters():
     v = jnp.array([[1.0, 0.0]])
     clusters = {"table": v.repeat(5, 0), "owner": jnp.array([0, 0, 2, 2, 4])}
     assert float(clustering.cluster_loss(v, jnp.array([2]), clusters)[0]) == pytest.approx(
@@ -184,3 +188,20 @@ def test_the_papers_schedule_and_gradient_accumulation():
         params = optax.apply_updates(params, steps)
         seen.append(params["free"])
     np.testing.assert_allclose([*seen, params["fixed"]], [0, 0, 0, -3e-3, 0], atol=1e-8)
+
+
+def test_post_processing_follows_the_saved_settings():
+    boxes = jnp.array([[0.0, 0, 10, 10], [0, 0, 10, 5]])  # Their IoU is 0.5.
+    probabilities = jnp.array([[0.6, 0.3], [0.1, 0.7]])
+    default = merge_detections(DetectorSettings(), boxes, probabilities)
+    np.testing.assert_allclose(default.scores, [0.9 * (2 / 3) ** 0.75, 0.3, 0, 0], atol=1e-6)
+    settings = DetectorSettings(nms_iou=0.6, top_labels=1, top_label_power=1)
+    changed = merge_detections(settings, boxes, probabilities)
+    np.testing.assert_allclose(changed.scores, [0.6, 0.7], atol=1e-6)
+
+
+def test_a_workdir_from_before_post_processing_was_saved_still_resumes(tmp_path):
+    before = {"head": {"plates": True, "parts": False, "shifts": 5, "proposals": 100}}
+    refuse_changes(tmp_path, before, {"head": dataclasses.asdict(DetectorSettings())})
+    with pytest.raises(InputError, match="head was"):
+        refuse_changes(tmp_path, before, {"head": dataclasses.asdict(DetectorSettings(parts=True))})
