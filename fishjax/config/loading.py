@@ -1,7 +1,6 @@
 """From a config file and `--config.NAME` flags to checked, typed settings."""
 
 import difflib
-import math
 import operator
 import runpy
 import typing
@@ -63,7 +62,7 @@ def override(config: ConfigDict, texts: dict[str, str]) -> None:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, int | float) and type(value) is not bool and abs(value) < 1e300
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -81,7 +80,7 @@ def _checked(name: str, value: Any) -> Any:
             raise InputError(f"{name} must be numbers such as (0.1, 0.3), not {value!r}.")
         value = tuple(value)
     elif kind in _TYPE_NAMES:
-        if not _is_number(value) or kind(value) != value:
+        if not (_is_number(value) or type(value) is kind is bool) or kind(value) != value:
             raise InputError(f"{name} must be {_TYPE_NAMES[kind]}, not {value!r}.")
         value = kind(value)
     rule = field.metadata.get("rule")

@@ -18,11 +18,11 @@ _SAVED = ("encoder", "height", "width", "threshold", "zoom", "enhance")
 def take_from_model(config: ConfigDict, folder: Path) -> None:
     """Copies into the config what the model in `folder` keeps. What was `Auto` stays so."""
     saved = model_folder.read_settings(folder)
-    values = {f"model.{name}": getattr(saved, name) for name in _SAVED}
-    if saved.student:
-        values |= {f"student.{k}": getattr(saved.student, k) for k in _SAVED[:3]}
-    for name, value in values.items():
-        config[name] = Auto(value) if isinstance(config[name], Auto) else value
+    for section, source in ((config.model, saved), (config.student, saved.student)):
+        for name in _SAVED:
+            if hasattr(source, name):
+                value = getattr(source, name)
+                section[name] = Auto(value) if isinstance(section[name], Auto) else value
 
 
 def model_settings(settings: Settings, folder: Path | None) -> ModelSettings:

@@ -51,13 +51,16 @@ def _schedule(start: Settings, is_short: bool) -> dict[str, Any]:
     if "train.step_factor" in auto and not (is_short and none_given):
         factor = 1.0
     steps_given = "train.steps" not in auto
+    student_steps = start.student.steps
+    if "student.steps" in auto:
+        student_steps = train.steps if steps_given else round(factor * student_steps)
     fitted = {
         "model.freeze": frozen,
         "train.step_factor": factor,
         "train.steps": math.ceil(factor * train.steps),
         "train.pool": math.ceil(factor * train.pool),
-        "student.steps": train.steps if steps_given else round(factor * start.student.steps),
-        "train.fish": min(train.fish, 4 * train.steps * train.batch_size),
+        "student.steps": student_steps,
+        "train.fish": min(train.fish, 4 * max(train.steps, student_steps) * train.batch_size),
     }
     if frozen and start.stage != "detector":
         fitted["train.learning_rate"] = round(3 * train.learning_rate, 12)

@@ -20,7 +20,7 @@ from fishjax.metrics import quality
 from fishjax.progress import log, progress
 from fishjax.threads import prefetch
 
-_SCORED = 1280  # UIQM and UCIQE are taken on a copy with no longer side than this.
+_SCORED_SIDE = 1280  # UIQM and UCIQE are measured on a copy of at most this size.
 
 
 def _output(workdir: Path, name: str) -> Path:
@@ -29,7 +29,7 @@ def _output(workdir: Path, name: str) -> Path:
 
 
 def _references(folder: str, files: dict[str, Path]) -> dict[str, Path]:
-    """Each picture's namesake in the folder, whatever its suffix."""
+    """Returns each picture's reference: the file of that name in `folder`, whatever its suffix."""
     if not folder:
         return {}
     found = find_files(Path(folder).expanduser())
@@ -42,27 +42,27 @@ def _references(folder: str, files: dict[str, Path]) -> dict[str, Path]:
     return paired
 
 
-def _frames(method: str, path: Path) -> Iterator[tuple[Fraction, images.Rgb]]:
-    memory, before, size = None, Fraction(0), None
-    for shot in progress(video.read_frames(path), path.name, video.read_header(path).frames):
-        image = shot.image()
+def _enhanced_frames(method: str, path: Path) -> Iterator[tuple[Fraction, images.Rgb]]:
+    """Yields each frame's time and enhanced picture, at the size of the first frame."""
+    state, previous_time, size = None, Fraction(0), None
+    for frame in progress(video.read_frames(path), path.name, video.read_header(path).frames):
+        image = frame.image()
         size = size or image.shape[:2]
-        frame, memory = enhanced(
-            method, images.resize(image, size), memory, float(shot.time - before)
-        )
-        yield (before := shot.time), frame
+        elapsed = float(frame.time - previous_time)
+        result, state = enhanced(method, images.resize(image, size), state, elapsed)
+        previous_time = frame.time
+        yield frame.time, result
 
 
-def _work(
+def _enhance_file(
     method: str, references: dict[str, Path], workdir: Path, name: str, path: Path, _: str
 ) -> dict[str, float]:
     if is_video(Path(name)):
-        video.write_video(
-            _output(workdir, name), prefetch(_frames(method, path), 4), video.read_header(path)
-        )
+        frames = prefetch(_enhanced_frames(method, path), 4)
+        video.write_video(_output(workdir, name), frames, video.read_header(path))
         return {}
     result = enhanced(method, images.decode_image(path.read_bytes(), path))[0]
-    small = images.shrink(result, _SCORED)
+    small = images.shrink(result, _SCORED_SIDE)
     scores = {"uiqm": quality.uiqm(small), "uciqe": quality.uciqe(small)}
     if source := references.get(name):
         reference = images.decode_image(source.read_bytes(), source)
@@ -73,7 +73,7 @@ def _work(
     return scores
 
 
-def _sum_up(task: Task, files: dict[str, Path]) -> None:
+def _write_scores(task: Task, files: dict[str, Path]) -> None:
     if scored := [r["result"] for r in task.receipts() if r["result"] and r["name"] in files]:
         means = {key: round(float(np.mean([s[key] for s in scored])), 4) for key in scored[0]}
         write_json(task.workdir / "metrics.json", means | {"pictures": len(scored)})
@@ -99,6 +99,6 @@ def run(
     }
     with lock_workdir(workdir, shard):
         check_run_settings(workdir / "enhance.json", used)
-        work = functools.partial(_work, config.method, references, workdir)
+        work = functools.partial(_enhance_file, config.method, references, workdir)
         task = Task("enhance", workdir, lambda name: [_output(workdir, name)], work, shard)
-        task.run(files, lambda _: _sum_up(task, files))
+        task.run(files, lambda _: _write_scores(task, files))

@@ -25,22 +25,17 @@ _BATCH = 4
 
 
 def _composites(
-    settings: Settings, cutouts: FishBank | None, habitats: list[TrainingFrame]
+    settings: Settings, bank: FishBank, backgrounds: list[TrainingFrame]
 ) -> Iterator[tuple[Rgb, list[Mask]]]:
-    """Each picture, with a mask for each fish that shows in it."""
-    count = settings.generate.count
-    views = CropSettings(
-        (settings.generate.height, settings.generate.width), settings.train.crop_zoom
-    )
-    if cutouts is None:
-        cutouts = fish_bank(jax.random.key(settings.seed), settings.train.fish)
-    bank = jax.device_put(cutouts)
+    """Yields each picture, with a mask for each fish that shows in it."""
+    config, count = settings.generate, settings.generate.count
+    crops = CropSettings((config.height, config.width), settings.train.crop_zoom)
+    bank = jax.device_put(bank)
     keys = jax.random.split(jax.random.key(settings.seed + 1), (-(-count // _BATCH), _BATCH))
 
     def batch(first: int) -> Composite:
-        frames = segmenter_batch(habitats, views, settings.seed, range(first, first + _BATCH))[
-            "frame"
-        ]
+        numbers = range(first, first + _BATCH)
+        frames = segmenter_batch(backgrounds, crops, settings.seed, numbers)["frame"]
         no_fish = np.zeros(frames.shape[:3], np.float32)
         return jax.device_get(
             composite_batch(keys[first // _BATCH], frames, no_fish, bank, settings.stage1.pasting)
@@ -53,27 +48,26 @@ def _composites(
 
 
 def run(settings: Settings, dataset: Dataset, workdir: Path, cutouts: Path | None = None) -> None:
-    bank = read_cutouts(cutouts) if cutouts else None
-    if "train.fish" in settings.auto:
-        fish_count = min(2 * settings.generate.count, settings.train.fish)
-        settings = settings.updated({"train.fish": fish_count})
     config, split = settings.generate, dataset.open_frames("train")
-    habitats = [TrainingFrame(frame) for frame in split.frames if frame.empty]
-    habitats += [TrainingFrame(Frame(f.name, f.read_plate)) for f in split.frames if f.read_plate]
-    if not habitats:
+    backgrounds = [frame for frame in split.frames if frame.empty]
+    backgrounds += [Frame(f.name, f.read_plate) for f in split.frames if f.read_plate]
+    if not backgrounds:
         log.warning("No frame is in a folder called `empty`, so all are taken to be free of fish.")
-    used = ("stage", "seed", "generate.", "train.crop_zoom", "stage1.")
-    facts = {
-        "the training data": split.digest,
-        "--cutouts": None if bank is None else digest(bank.tobytes()),
-        **{k: v for k, v in settings.flat().items() if k.startswith(used)},
-    }
+        backgrounds = split.frames
+    given_fish = None if "train.fish" in settings.auto else settings.train.fish
+    if cutouts:
+        bank = read_cutouts(cutouts)
+    else:
+        count = given_fish or min(2 * config.count, settings.train.fish)
+        bank = fish_bank(jax.random.key(settings.seed), count)
+    prefixes = "stage", "seed", "generate.", "train.crop_zoom"
+    used = {name: value for name, value in settings.flat().items() if name.startswith(prefixes)}
+    used |= {"the training data": split.digest, "train.fish": given_fish}
+    used["--cutouts"] = cutouts and digest(bank.tobytes())
     with lock_workdir(workdir):
-        check_run_settings(workdir / "run.json", facts)
+        check_run_settings(workdir / "run.json", used)
         tiles: list[Rgb] = []
-        made = _composites(
-            settings, bank, habitats or [TrainingFrame(frame) for frame in split.frames]
-        )
+        made = _composites(settings, bank, [TrainingFrame(frame) for frame in backgrounds])
 
         def write_images() -> Iterator[coco.Image]:
             for number, (image, fish) in enumerate(progress(made, "Generating", config.count), 1):

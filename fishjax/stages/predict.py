@@ -24,7 +24,7 @@ from fishjax.viz import drawing
 
 
 def _outputs(model: Predictor, workdir: Path, name: str) -> list[Path]:
-    """The file's own rows, a small picture of its result, and perhaps its mask."""
+    """Returns the paths of a file's own rows, of a thumbnail, and of its mask if it has one."""
     kept = [workdir / WORKDIR_MARK / "predict" / f"{digest(name)}{end}" for end in (".csv", ".jpg")]
     return kept + mask_paths(model, workdir, name)
 
@@ -36,7 +36,7 @@ def _tile(found: FramePrediction, model: Predictor) -> images.Rgb:
     return drawing.draw_boxes(image, sure.resized(found.frame.size, image.shape[:2]), model.classes)
 
 
-def _predict(
+def _write_results(
     settings: Settings, model: Predictor, workdir: Path, name: str, path: Path, _: str
 ) -> None:
     rows, tile, *masks = _outputs(model, workdir, name)
@@ -53,7 +53,7 @@ def _predict(
     images.write_image(tile, _tile(fullest, model))
 
 
-def _gather(task: Task, names: list[str]) -> None:
+def _merge_results(task: Task, names: list[str]) -> None:
     with atomic_path(task.workdir / "detections.csv") as partial, partial.open("wb") as table:
         rows = (task.outputs(name)[0].read_bytes() for name in names)
         table.writelines(itertools.chain([tables.csv_bytes([detections.COLUMNS])], rows))
@@ -82,6 +82,6 @@ def run(
     with lock_workdir(workdir, shard):
         check_run_settings(workdir / "predict.json", used | dataclasses.asdict(predictor.settings))
         outputs = functools.partial(_outputs, predictor, workdir)
-        work = functools.partial(_predict, settings, predictor, workdir)
+        work = functools.partial(_write_results, settings, predictor, workdir)
         task = Task("predict", workdir, outputs, work, shard)
-        task.run(files, lambda _: _gather(task, list(task.sources(files, dataset.root))))
+        task.run(files, lambda _: _merge_results(task, list(task.sources(files, dataset.root))))

@@ -29,12 +29,6 @@ def draw_masks(model: SegmenterPredictor, frames: list[Frame], workdir: Path) ->
     write_image(workdir / "predictions.png", drawing.contact_sheet(tiles))
 
 
-def _scores(counts: PixelCounts, false_alarms: list[bool]) -> dict[str, float]:
-    return scores(counts) | (
-        {"false_fish": round(100 * float(np.mean(false_alarms)), 3)} if false_alarms else {}
-    )
-
-
 def score_masks(
     model: SegmenterPredictor, frames: list[MaskedFrame], split: str, workdir: Path, variant: str
 ) -> None:
@@ -42,42 +36,41 @@ def score_masks(
 
     Where `variant` is `auto`, the fast one is scored beside the accurate one.
     """
-    models = [model.using("fast" if variant == "fast" else "accurate")]
-    models += [model.using("fast")] if variant == "auto" and model.settings.student else []
+    variants = model.variants if variant == "auto" else (variant,)
+    models = [model.using(name) for name in variants]
     threshold = model.settings.threshold
     shown = {one.frame.name for one in evenly_spaced(frames, drawing.MAX_TILES)}
 
     def count(masked: MaskedFrame) -> hosts.Arrays:
         """Returns each model's pixel counts, and then a picture if the frame is to be shown."""
-        frame = masked.frame
-        image, truth, plate = frame.image(), masked.mask(), frame.plate()
+        image, truth, plate = masked.frame.image(), masked.mask(), masked.frame.plate()
         found = [each.probability(image, plate) for each in models]
-        tile = (
-            [drawing.draw_masks(image, found[0] > threshold, truth)] if frame.name in shown else []
-        )
-        return [part for x in found for part in count_pixels(x, truth, threshold)] + tile
+        arrays = [array for x in found for array in count_pixels(x, truth, threshold)]
+        if masked.frame.name in shown:
+            arrays.append(drawing.draw_masks(image, found[0] > threshold, truth))
+        return arrays
 
     totals: list[PixelCounts] = []
-    false_alarms: list[list[bool]] = [[] for _ in models]
+    false_alarms: list[list[bool]] = []  # For each frame with no fish, whether each model saw one.
     tiles: list[Rgb] = []
-    for parts in progress(hosts.map_over_hosts(count, frames), f"Scoring {split}", len(frames)):
-        own = [PixelCounts(*parts[2 * i : 2 * i + 2]) for i in range(len(models))]
+    for arrays in progress(hosts.map_over_hosts(count, frames), f"Scoring {split}", len(frames)):
+        own = [PixelCounts(*arrays[2 * i : 2 * i + 2]) for i in range(len(models))]
         totals = list(map(PixelCounts.plus, totals, own)) or own
-        tiles += parts[2 * len(models) :]
-        for raised, found in zip(false_alarms, own, strict=True):
-            raised += [] if found.confusion[1].any() else [found.confusion[0, 1] > 0]
-    counts, (result, *others) = totals[0], map(_scores, totals, false_alarms)
-    for fast in others:
-        result |= {f"fast_{name}": value for name, value in fast.items()}
-        log.info("%s, fast: fish IoU %.2f", split, fast["iou"])
+        tiles += arrays[2 * len(models) :]
+        if not own[0].confusion[1].any():
+            false_alarms.append([counts.confusion[0, 1] > 0 for counts in own])
+    result: dict[str, Any] = {}
+    for i, prefix in enumerate(("", "fast_")[: len(models)]):
+        result |= {prefix + name: value for name, value in scores(totals[i]).items()}
+        if false_alarms:
+            result[f"{prefix}false_fish"] = round(100 * float(np.mean(false_alarms, 0)[i]), 3)
+        headline = (result[prefix + name] for name in ("iou", "dice", "ap"))
+        log.info("%s, %s: fish IoU %.2f, Dice %.2f, AP %.2f", split, variants[i], *headline)
     about = {"threshold": model.settings.threshold, "split": split, "frames": len(frames)}
     write_json(workdir / "metrics.json", result | about)
     write_image(workdir / "predictions.png", drawing.contact_sheet(tiles))
     title = f"Fish pixels, AP {result['ap']:.1f}"
-    plots.write_pr_curves(workdir / "pr_curve.png", {"fish": pr_curve(counts)[1:]}, title)
-    log.info(
-        "%s: fish IoU %.2f, Dice %.2f, AP %.2f", split, result["iou"], result["dice"], result["ap"]
-    )
+    plots.write_pr_curves(workdir / "pr_curve.png", {"fish": pr_curve(totals[0])[1:]}, title)
     log.info("See metrics.json, predictions.png and pr_curve.png in %s", workdir)
 
 

@@ -1,7 +1,8 @@
-"""The feature module of Chen 2022: what is learned from fish crops before the detector trains."""
+"""The feature module of Chen 2022: pretraining on fish crops, before the detector trains."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -49,27 +50,29 @@ def _start_phase(
 
 def _denoise(settings: Settings, crops: Crops, encoder: Variables, workdir: Path) -> Variables:
     config, network = settings.features, Autoencoder(ENCODERS[settings.model.encoder])
-    phase = _start_phase(
-        settings, "dae", -(-config.epochs * len(crops) // config.batch_size), 1e-3, workdir
-    )
-
+    steps = math.ceil(config.epochs * len(crops) / config.batch_size)
+    phase = _start_phase(settings, "dae", steps, 1e-3, workdir)
     source = functools.partial(fish_crop_batch, crops, phase.seed)
-    first = initialise(network, phase.seed, encoder)
-    return loop.train(denoising.objective(network), lambda: source, first, phase, workdir)
+    variables = initialise(network, phase.seed, encoder)
+    return loop.train(denoising.objective(network), lambda: source, variables, phase, workdir)
 
 
 def _cluster(settings: Settings, crops: Crops, encoder: Variables, workdir: Path) -> Variables:
     config, network = settings.features, Embedder(ENCODERS[settings.model.encoder])
-    plan = clustering.MergeSchedule(len(crops), config.batch_size, config.epochs)
-    phase = _start_phase(settings, "cluster", plan.steps, 1e-4, workdir)
+    schedule = clustering.MergeSchedule(len(crops), config.batch_size, config.epochs)
+    phase = _start_phase(settings, "cluster", schedule.steps, 1e-4, workdir)
 
     def source(examples: Sequence[int]) -> loop.Batch:
-        merge = np.full(len(examples), examples[0] // phase.batch_size in plan.merge_steps)
+        merge = np.full(len(examples), examples[0] // phase.batch_size in schedule.merge_steps)
         return fish_crop_batch(crops, phase.seed, examples) | {"merge": merge}
 
-    first = initialise(network, phase.seed, encoder)
-    first["clusters"] = clustering.initial_clusters(map_in_chunks(network.apply, first, crops))
-    return loop.train(clustering.objective(network, plan), lambda: source, first, phase, workdir)
+    variables = initialise(network, phase.seed, encoder)
+    variables["clusters"] = clustering.initial_clusters(
+        map_in_chunks(network.apply, variables, crops)
+    )
+    return loop.train(
+        clustering.objective(network, schedule), lambda: source, variables, phase, workdir
+    )
 
 
 def _cells(network: Detector, variables: Variables, crops: Crops) -> jax.Array:

@@ -51,22 +51,17 @@ def _with_motion(confidence: Confidence, moving: images.Mask, new: images.Mask) 
     ids = cv2.connectedComponents((fish > _BLOB_PROBABILITY).view(np.uint8))[1].astype(int)
     supported = np.maximum(new_share, moving_share * (confidence >= _SURE))
     moving_mass, mass = (np.bincount(ids.ravel(), x.ravel()) for x in (fish * supported, fish))
-    kept = _without_halo(
-        np.round(255 * fish * (moving_mass > _MIN_MOVING_SHARE * mass)[ids]).astype(np.uint8)
-    )
+    moves = (moving_mass > _MIN_MOVING_SHARE * mass)[ids]
+    kept = _without_halo(np.round(255 * fish * moves).astype(np.uint8))
     distance = cv2.distanceTransform((kept < 128).view(np.uint8), cv2.DIST_L2, 3) / max(kept.shape)
-    return np.maximum(
-        kept,
-        ((new_share > 0.5) | ((near_new > 0.5) & (distance > 2 * _HALO_WIDTH))) * np.uint8(_UNSURE),
-    )
+    unsure = (new_share > 0.5) | ((near_new > 0.5) & (distance > 2 * _HALO_WIDTH))
+    return np.maximum(kept, unsure * np.uint8(_UNSURE))
 
 
 def _confidence(model: SegmenterPredictor, frame: Frame) -> Confidence:
     """Returns the model's probability, with its odds scaled to put the threshold at 0.5."""
-    image, threshold = (
-        images.shrink(frame.image(model.detail), model.detail),
-        model.settings.threshold,
-    )
+    image = images.shrink(frame.image(model.detail), model.detail)
+    threshold = model.settings.threshold
     fish = model.probability(image, frame.plate())
     fish = fish * (1 - threshold) / (fish * (1 - threshold) + (1 - fish) * threshold)
     confidence, moved = np.round(fish * 255).astype(np.uint8), frame.motion_masks()
@@ -86,18 +81,15 @@ def pseudo_label(
         write_file(path, hosts.gathered(own)[0][0].tobytes())
 
     def label(index: int) -> hosts.Arrays:
-        return [
-            np.frombuffer(images.encode_image(_confidence(model, frames[index]), ".png"), np.uint8)
-        ]
+        png = images.encode_image(_confidence(model, frames[index]), ".png")
+        return [np.frombuffer(png, np.uint8)]
 
     left = [index for index in range(len(frames)) if not done[index]]
     made = progress(hosts.map_over_hosts(label, left), f"{folder.name} pseudo-labels", len(left))
     for (content,), index in zip(made, left, strict=True):
         write_file(paths[index], content.tobytes())
-    return [
-        TrainingFrame(f, functools.partial(_read, path))
-        for f, path in zip(frames, paths, strict=True)
-    ]
+    readers = [functools.partial(_read, path) for path in paths]
+    return list(map(TrainingFrame, frames, readers))
 
 
 def fish_mask(labelled: TrainingFrame) -> images.Mask:

@@ -134,10 +134,12 @@ def start_run(
     inputs = inputs | {"--model": model and model_folder.weights_digest(model)}
     request = check_request(workdir, settings, unused, inputs)
     used = {k: v for k, v in settings.flat().items() if not k.startswith(_FREE + unused)}
+    if settings.train.epochs and "train.steps" in settings.auto:
+        del used["train.steps"]  # Each phase counts its own.
     hosts.require_same("their settings or data", digest(json.dumps(inputs | used)))
     write_json(workdir / "run.json", inputs | used | {"phases": {}, "requested": request})
     _log_auto(settings, tuple(name for name in used if name.startswith(("model.", "train."))))
-    if settings.train.step_factor != 1 and "train.step_factor" in used:
+    if settings.train.step_factor < 1 and "train.step_factor" in settings.auto:
         log.info(
             "Training is scaled by %g, as suits a few short clips. "
             "--config.train.step_factor=1 trains in full.",

@@ -121,12 +121,15 @@ def train_teacher(
     phase = runs.make_phase(settings, name, steps, rate, settings.model.encoder, frozen)
     pool_factor = step_factor if "train.pool" in settings.auto else 1
     pool = math.ceil(pool_factor * train.pool) if frozen else None
-    runs.record_phase(workdir, settings, phase, frames=len(frames), pool=pool)
+    paste = section.pasting if section and bank is not None else None
+    runs.record_phase(
+        workdir, settings, phase, frames=len(frames), pool=pool, paste=paste and vars(paste)
+    )
 
     examples = TrainingSet(
         frames,
         CropSettings(model.settings.size, train.crop_zoom),
-        paste=section.pasting if section and bank is not None else None,
+        paste=paste,
         bank=bank,
         doubt=doubt,
         fish_weight=section.fish_weight if section else 1.0,
