@@ -50,7 +50,7 @@ def _mog2(path: Path) -> Iterator[tuple[tuple[str, int], list[Fish]]]:
         contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         fish = [Fish(0, cv2.contourArea(r), tuple(cv2.boundingRect(r)), r[:, 0]) for r in contours]
         fish = [one for one in fish if 50 < one.score < mask.size / 2]
-        tracks = tracker.follow(float(frame.time), _boxes(fish), np.ones(len(fish)))
+        tracks = tracker.update(float(frame.time), _boxes(fish), np.ones(len(fish)))
         yield (
             (path.name, frame.number),
             [f._replace(track=t) for f, t in zip(fish, tracks, strict=True)],

@@ -23,7 +23,8 @@ _NOT_INPUT_PATHS = ("config", "stage", "dataset", "workdir", "split", "shard", "
 
 def _path(name: str, text: str) -> Path:
     path = Path(text).expanduser()
-    if not text or (name != "workdir" and not path.exists()):
+    clears_table = name in ("deployments", "names", "manual") and text == "none"
+    if not text or not (name == "workdir" or clears_table or path.exists()):
         raise InputError(f"--{name}={text} does not exist.")
     return path
 
@@ -92,6 +93,7 @@ def run_stage(texts: dict[str, str], overrides: dict[str, str], stages: Collecti
     if flags.get("split", "train") not in SPLITS:
         raise unknown("split", flags["split"], SPLITS)
     flags["settings"] = settings
+    flags["is_default_workdir"] = "workdir" not in flags
     flags["workdir"] = _path("workdir", flags.get("workdir", f"runs/{name}"))
     if "dataset" in parameters:
         flags["dataset"] = _dataset(settings, flags.get("data"), flags["workdir"])

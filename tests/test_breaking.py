@@ -20,7 +20,7 @@ from tests.stages.test_detector import labelled  # noqa: F401 (A fixture.)
 pytestmark = pytest.mark.slow
 STAGES = "unsupervised", "detector", "survey", "predict", "enhance", "generate"
 OFTEN = "train.checkpoint_seconds=0.1"
-UNSETTLED = {".fishjax", "checkpoints", "tensorboard"}
+NOT_COMPARED = {".fishjax", "survey.sqlite", "checkpoints", "tensorboard"}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def footage(dataset, tmp_path_factory):
 
 @pytest.fixture(scope="module", params=STAGES)
 def whole(request, dataset, trained, footage, labelled, tmp_path_factory):  # noqa: F811
-    """What starts a stage in a workdir, and the results of an unbroken run."""
+    """What starts a stage in a workdir, and the results of an uninterrupted run."""
     settings, flags = {
         "unsupervised": (["student.steps=100"], {"dataset": "masks", "data": dataset}),
         "detector": (
@@ -63,12 +63,12 @@ def results(workdir):
     paths = (path for path in workdir.rglob("*") if path.is_file())
     named = {path.relative_to(workdir): path for path in paths}
     return {
-        name: path.read_bytes() for name, path in named.items() if name.parts[0] not in UNSETTLED
+        name: path.read_bytes() for name, path in named.items() if name.parts[0] not in NOT_COMPARED
     }
 
 
 def state(workdir):
-    """Changes whenever a folder gains or loses a file."""
+    """Changes whenever a folder gains or loses a file, as it does at each SQLite transaction."""
     return sorted(os.path.join(top, name) for top, _, names in os.walk(workdir) for name in names)
 
 

@@ -59,6 +59,8 @@ class Compared(NamedTuple):
 def _sample(row: Row, names: Collection[str], deployments: Mapping[str, Deployment]) -> Sample:
     """A file's name means that chapter alone, even if it also names an unnamed deployment."""
     stated, code = row.text("file"), row.text("deployment") or row.text("opcode")
+    if "mean_count" in row.cells and code in deployments:  # An edited copy of our own maxn.csv.
+        stated = ""
     frame = row.whole("frame") if row.text("frame") and "maxn" not in row.cells else None
     time = row.seconds("time_s") if row.text("time_s") and "maxn" not in row.cells else None
     is_maxn = frame is None and time is None

@@ -3,24 +3,25 @@
 import base64
 import heapq
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from fishjax.media import images
-from fishjax.media.files import write_file
 from fishjax.sequences import evenly_spaced
-from fishjax.survey import stills
-from fishjax.survey.counting import BINS, Seen, Summary
-from fishjax.survey.manual import Compared
+from fishjax.structures import FrameInstances
+from fishjax.survey import pictures
+from fishjax.survey.counting import DOUBT_MARGIN, CountedFile, Recording, Survey
+from fishjax.survey.store import decisions, results
+from fishjax.survey.tracks import REJECTED
 
-_PEAKS, _CURVES, _TRACKS, _DOUBTFUL = 200, 200, 300, 12  # The most that the page shows.
-_SIDE = 640
-_NEAR = 0.25  # How far from the threshold a score is still in doubt.
+# The most that the page shows of each.
+_MAX_PEAKS, _MAX_CURVES, _MAX_TRACKS, _MAX_DOUBTFUL = 200, 200, 300, 12
+_CURVE_BINS = 240
 
 
-def _embedded(jpeg: bytes) -> str:
+def _data_url(jpeg: bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
@@ -29,89 +30,105 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
 
-def _figure(seen: Seen, caption: str) -> dict[str, Any]:
-    image = stills.drawn(stills.preview(*seen, _SIDE), seen.moment)
-    picture = _embedded(images.encode_image(image, ".jpg", 75))
-    return {"picture": picture, "caption": caption, "file": seen.file, "moment": seen.moment}
+def _figure(survey: Survey, counted: CountedFile, frame: FrameInstances) -> dict[str, Any]:
+    jpeg = images.encode_image(pictures.preview(survey, counted.file, frame), ".jpg", 75)
+    return {"picture": _data_url(jpeg), "file": counted.file, "frame": frame}
 
 
-def _doubts(summaries: Sequence[Summary]) -> Iterator[tuple[float, Seen]]:
-    """For each two seconds of footage, the frame whose scores lie nearest the threshold."""
-    for recording in (summary.recording for summary in summaries):
-        for file in recording.files:
-            best: tuple[float, Seen] | None = None
-            for _, moment in recording.counted(file, recording.threshold - _NEAR):
-                near = [f for f in moment.fish if f.score < recording.threshold + _NEAR]
-                doubt = sum(_NEAR - abs(fish.score - recording.threshold) for fish in near)
-                if best and best[1].moment.time // 2 != moment.time // 2:
-                    yield best
-                    best = None
-                if doubt > (best[0] if best else 0):
-                    best = doubt, Seen(file, moment._replace(fish=near))
-            if best:
-                yield best
+def _peak_figures(survey: Survey, recordings: Sequence[Recording]) -> Iterator[dict[str, Any]]:
+    peaks = (entry for recording in recordings for entry in recording.peaks.items())
+    for label, (maxn, counted, number) in heapq.nlargest(_MAX_PEAKS, peaks, lambda p: p[1].maxn):
+        figure = _figure(survey, counted, survey.counted_frame(counted, number))
+        yield figure | {"caption": f"MaxN {maxn}: {label}"}
 
 
-def _gallery(summaries: Sequence[Summary]) -> list[dict[str, Any]]:
-    """The longest tracks of each recording in turn, so that every site is shown."""
-    offered = []
-    for summary in summaries:
-        tracks = [
-            (f, t)
-            for f in summary.recording.files
-            for t in f.tracks.values()
-            if t.portraits and summary.tracks[t.number]
-        ]
-        tracks.sort(key=lambda pair: -pair[1].total)
-        offered += [(rank, -track.total, file, track) for rank, (file, track) in enumerate(tracks)]
-    chosen = heapq.nsmallest(_TRACKS, offered, key=lambda entry: entry[:2])
-    return [
-        {"track": track, "file": file, "picture": _embedded(file.portraits(track)[0])}
-        for *_, file, track in sorted(chosen, key=lambda entry: (entry[3].label, entry[1]))
-    ]
+def _doubtful_figures(survey: Survey, files: Sequence[CountedFile]) -> Iterator[dict[str, Any]]:
+    """The frames whose scores are closest to the threshold, at most one in any two seconds."""
+    candidates = []
+    for counted in files:
+        order = np.argsort(-counted.doubts, kind="stable")[: np.count_nonzero(counted.doubts)]
+        firsts = np.unique(counted.times[order] // 2, return_index=True)[1]
+        best = order[np.sort(firsts)[:_MAX_DOUBTFUL]]
+        candidates += [(counted.doubts[i], counted, int(counted.frames[i])) for i in best]
+    for _, counted, number in heapq.nlargest(_MAX_DOUBTFUL, candidates, lambda c: c[0]):
+        frame = survey.counted_frame(counted, number, DOUBT_MARGIN)
+        fish = frame.instances.select(frame.instances.scores < survey.threshold + DOUBT_MARGIN)
+        assert fish.track_ids is not None
+        scores = (
+            f"{n}: {score:.2f}" for n, score in zip(fish.track_ids[:6], fish.scores, strict=False)
+        )
+        yield _figure(survey, counted, frame._replace(instances=fish)) | {
+            "caption": ", ".join(scores)
+        }
 
 
-def _curve(summary: Summary) -> dict[str, Any]:
-    """Steps, in a box `BINS` wide and 1 high."""
-    top = max(*summary.curve.values(), 1)
-    steps = "".join(f"H{place}V{1 - number / top:.3g}" for place, number in summary.curve.items())
-    return {"recording": summary.recording, "top": top, "path": f"M0 1{steps}H{BINS}V1Z"}
+def _gallery(survey: Survey, recordings: Sequence[Recording]) -> list[dict[str, Any]]:
+    """The named tracks, and then the longest of each recording in turn, to show every site."""
+    ranked = []
+    for recording in recordings:
+        tracks = [(counted.file, track) for counted in recording.files for track in counted.tracks]
+        tracks.sort(key=lambda entry: -entry[1].frames * entry[1].mean_score)
+        for rank, (file, track) in enumerate(tracks):
+            name = survey.tracks.names.get(track.number)
+            ranked.append((-1 if name and name.named_by == "user" else rank, file, track, name))
+    ranked.sort(key=lambda entry: entry[0])
+    gallery = []
+    limit = _MAX_TRACKS + sum(rank < 0 for rank, *_ in ranked[:_MAX_TRACKS])
+    for _, file, track, name in ranked[:limit]:
+        for jpeg in results.read_crops(survey.store, file.content, track.number - file.first_track)[
+            :1
+        ]:
+            about = {"file": file, "track": track, "name": name, "picture": _data_url(jpeg)}
+            gallery.append(about | {"label": survey.tracks.text(track.number)})
+    return sorted(gallery, key=lambda entry: (entry["label"], -entry["track"].frames))
 
 
-def write_report(
-    path: Path,
-    summaries: Sequence[Summary],
-    failed: dict[str, str],
-    compared: Sequence[Compared],
-    names: dict[int, str],
-    threshold: float,
-) -> None:
-    peaks = [(n, label, seen) for s in summaries for label, (n, seen) in sorted(s.peaks.items())]
-    doubtful = heapq.nlargest(_DOUBTFUL, _doubts(summaries), key=lambda entry: entry[0])
-    filmed = [summary for summary in summaries if summary.frames > 1]
+def _summary(survey: Survey, recording: Recording) -> dict[str, Any]:
+    """A row of the table of recordings, and its curve: the most fish in each bin of time."""
+    files = [counted for counted in recording.files if len(counted.frames)]
+    times = np.concatenate([counted.offset + counted.times for counted in files])
+    totals = np.concatenate([sum(c.counts.values(), np.zeros_like(c.frames)) for c in files])
+    start = times.min()
+    end = min(times.max() + files[-1].file.interval, recording.deployment.end)
+    bins = np.minimum(_CURVE_BINS * (times - start) / max(end - start, 1e-9), _CURVE_BINS - 1)
+    curve = np.full(_CURVE_BINS, -1)
+    np.maximum.at(curve, bins.astype(int), totals)
+    top = max(curve.max(), 1)
+    steps = "".join(f"H{x}V{1 - count / top:.3g}" for x, count in enumerate(curve) if count >= 0)
+    labels = survey.tracks.labels[[track.number for c in files for track in c.tracks]]
+    return {
+        "recording": recording,
+        "span": (start, end),
+        "mean_count": totals.mean(),
+        "tracks": np.sum(labels != REJECTED),
+        "rejected": np.sum(labels == REJECTED),
+        "top": top,
+        "path": f"M0 1{steps}H{_CURVE_BINS}V1Z",
+    }
+
+
+def render_report(survey: Survey, recordings: Sequence[Recording], **sections: object) -> bytes:
+    """The page. `sections` are `failed` and `left_out`, each causes by name, and `compared`."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("fishjax.survey", ""), autoescape=True, trim_blocks=True
     )
     pages.filters["clock"] = _clock
+    summaries = [_summary(survey, recording) for recording in recordings]
+    filmed = [summary for summary in summaries if summary["recording"].frame_count > 1]
+    gallery, names = _gallery(survey, recordings), decisions.read_names(survey.store)
+    shown = {*names, *(entry["track"].number for entry in gallery)}
     page = pages.get_template("report.html").render(
+        sections,
         summaries=summaries,
-        failed=failed,
-        compared=compared,
-        names={str(track): name for track, name in names.items()},
-        threshold=threshold,
-        bins=BINS,
-        curves=[_curve(summary) for summary in evenly_spaced(filmed, _CURVES)],
+        threshold=survey.threshold,
+        bins=_CURVE_BINS,
+        curves=evenly_spaced(filmed, _MAX_CURVES),
         curve_count=len(filmed),
-        peaks=[
-            _figure(seen, f"MaxN {n}: {label}")
-            for n, label, seen in heapq.nlargest(_PEAKS, peaks, key=lambda p: p[0])
-        ],
-        peak_count=len(peaks),
-        doubtful=[
-            _figure(seen, ", ".join(f"{f.track}: {f.score:.2f}" for f in seen.moment.fish[:6]))
-            for _, seen in doubtful
-        ],
-        gallery=_gallery(summaries),
-        track_count=sum(len(summary.tracks) for summary in summaries),
+        peaks=list(_peak_figures(survey, recordings)),
+        peak_count=sum(len(recording.peaks) for recording in recordings),
+        doubtful=list(_doubtful_figures(survey, [c for r in recordings for c in r.files])),
+        gallery=gallery,
+        names=names,
+        keys=decisions.survey_keys(survey.store, shown),
     )
-    write_file(path, page.encode(errors="replace"))
+    return page.encode(errors="replace")

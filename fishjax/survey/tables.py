@@ -1,100 +1,77 @@
-"""A survey's CSV files, each one table for all files."""
+"""A survey's CSV files. Each function yields the header and the rows of one, for all files."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
-from fishjax.formats.detections import COLUMNS as DETECTION_COLUMNS
-from fishjax.media.tables import write_table
+import numpy as np
+
+from fishjax.formats import detections
 from fishjax.structures import MIN_SCORE
-from fishjax.survey.counting import Summary, count
-from fishjax.survey.tracks import Watched
+from fishjax.survey.counting import CountedFile, Recording, Survey
+from fishjax.survey.naming import TrackName
+from fishjax.survey.store.decisions import survey_key
+from fishjax.survey.store.files import SurveyFile
 
-Rows = Iterator[Sequence[object]]
+type Rows = Iterator[Sequence[object]]
 
 
-def _detections(files: Sequence[Watched]) -> Rows:
-    yield DETECTION_COLUMNS
+def detection_rows(survey: Survey, files: Iterable[SurveyFile]) -> Rows:
+    yield detections.COLUMNS
     for file in files:
-        for frame, time, _, fish in file.moments():
-            for one in fish:
-                if one.score >= MIN_SCORE:
-                    yield (
-                        file.name,
-                        frame,
-                        round(time, 4),
-                        one.track,
-                        one.label,
-                        one.score,
-                        *one.box,
-                    )
+        for frame in survey.read_frames(file, np.nextafter(MIN_SCORE, 0), outlines=False):
+            yield from detections.rows(file.name, frame, survey.tracks.classes)
 
 
-def _individuals(summaries: Sequence[Summary]) -> Rows:
-    yield *DETECTION_COLUMNS, "area_px", "length_px", "outline"
-    for recording in (summary.recording for summary in summaries):
-        for file in recording.files:
-            for _, (frame, time, _, fish) in recording.counted(file):
-                for one in fish:
-                    outline = " ".join(
-                        f"{value:g}" for point in one.outline or () for value in point
-                    )
-                    yield (
-                        *(file.name, frame, round(time, 4), one.track, one.label, one.score),
-                        *(*one.box, one.area, one.length, outline),
-                    )
+def individual_rows(survey: Survey, files: Iterable[CountedFile]) -> Rows:
+    yield detections.OUTLINE_COLUMNS
+    for counted in files:
+        for frame in survey.counted_frames(counted):
+            yield from detections.rows(counted.file.name, frame, survey.tracks.classes, True)
 
 
-def _counts(summaries: Sequence[Summary], labels: Sequence[str]) -> Rows:
+def count_rows(survey: Survey, recordings: Iterable[Recording]) -> Rows:
     yield "file", "frame", "time_s", "label", "count"
-    for summary in summaries:
-        for file in summary.recording.files:
-            for _, moment in summary.recording.counted(file):
-                counts = count(moment)
-                for label in sorted(summary.peaks) or labels[:1]:
-                    yield file.name, moment.frame, round(moment.time, 4), label, counts[label]
+    for recording in recordings:
+        labels = list(recording.peaks) or survey.tracks.classes[:1]
+        for counted in recording.files:
+            zeros = np.zeros_like(counted.frames)
+            columns = [
+                counted.frames,
+                counted.times,
+                *(counted.counts.get(x, zeros) for x in labels),
+            ]
+            for frame, time, *counts in zip(*(column.tolist() for column in columns), strict=True):
+                for label, count in zip(labels, counts, strict=True):
+                    yield counted.file.name, frame, round(time, 4), label, count
 
 
-def _maxn(summaries: Sequence[Summary], labels: Sequence[str], planned: bool) -> Rows:
+def maxn_rows(survey: Survey, recordings: Iterable[Recording], has_deployments: bool) -> Rows:
+    extra = ("deployment", "site") if has_deployments else ()
+    yield "file", "label", "maxn", "frame", "time_s", "mean_count", *extra, "guessed"
+    for recording in recordings:
+        deployment, peaks = recording.deployment, recording.peaks
+        extra = (deployment.name, deployment.site) if has_deployments else ()
+        for index, label in enumerate(survey.tracks.classes):
+            if label not in peaks:
+                yield deployment.files[0], label, 0, None, None, 0.0, *extra, 0
+                continue
+            maxn, counted, number = peaks[label]
+            _, time, _, fish = survey.counted_frame(counted, number)
+            guessed = np.sum(survey.tracks.guessed[fish.track_ids] & (fish.labels == index))
+            mean = round(recording.mean_count(label), 4)
+            yield counted.file.name, label, maxn, number, round(time, 4), mean, *extra, guessed
+
+
+def track_rows(survey: Survey, files: Iterable[CountedFile]) -> Rows:
     yield (
-        "file",
-        "label",
-        "maxn",
-        "frame",
-        "time_s",
-        "mean_count",
-        *("deployment", "site") * planned,
+        *("file", "track", "label", "named_by", "start_s", "end_s", "frames", "mean_score"),
+        *("suggestion", "suggestion_score", "survey_key"),
     )
-    for summary in summaries:
-        plan = summary.recording.plan
-        for label in labels:
-            name, place = plan.files[0], (None, None)
-            if label in summary.peaks:
-                file, moment = summary.peaks[label][1]
-                name, place = file.name, (moment.frame, round(moment.time, 4))  # type: ignore[assignment]
-            mean = round(summary.totals[label] / summary.frames, 4)
-            yield name, label, summary.maxn(label), *place, mean, *(plan.name, plan.site) * planned
-
-
-def _tracks(summaries: Sequence[Summary]) -> Rows:
-    yield "file", "track", "label", "named_by", "start_s", "end_s", "frames", "mean_score"
-    for summary in summaries:
-        for file in summary.recording.files:
-            for t in file.tracks.values():
-                if frames := summary.tracks[t.number]:
-                    times, mean = (round(t.start, 4), round(t.end, 4)), round(t.total / t.frames, 4)
-                    yield file.name, t.number, t.label, t.named_by, *times, frames, mean
-
-
-def write_tables(
-    workdir: Path,
-    files: Sequence[Watched],
-    summaries: Sequence[Summary],
-    labels: Sequence[str],
-    planned: bool,
-) -> None:
-    """`planned` says whether the user gave deployments."""
-    write_table(workdir / "detections.csv", _detections(files))
-    write_table(workdir / "individuals.csv", _individuals(summaries))
-    write_table(workdir / "counts.csv", _counts(summaries, labels))
-    write_table(workdir / "maxn.csv", _maxn(summaries, labels, planned))
-    write_table(workdir / "tracks.csv", _tracks(summaries))
+    for counted in files:
+        key = survey_key(survey.store, counted.file)
+        for number, start, end, frames, mean_score in counted.tracks:
+            name = survey.tracks.names.get(number, TrackName())
+            yield (
+                *(counted.file.name, number, survey.tracks.text(number), name.named_by),
+                *(round(start, 4), round(end, 4), frames, round(mean_score, 4)),
+                *(name.suggestion, name.suggestion_score, key),
+            )

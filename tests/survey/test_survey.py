@@ -10,76 +10,15 @@ import motmetrics
 import numpy as np
 import pytest
 import supervision
+import yaml
 
 import fishjax
 from fishjax.data.datasets import Dataset
-from fishjax.inference.segmenter import ProbabilityMaps, SegmenterPredictor
+from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.media import images, video
+from fishjax.survey import naming
 from tests.helpers import picture, record, run, table, weights
-
-WATER = picture(0, (96, 160, 3)) // 4 + np.uint8([0, 90, 120])
-RATE = Fraction(30000, 1001)
-ODD = "b #1, '魚'/=b&amp;.mp4"
-
-
-def scene(*boxes):
-    frame = WATER.copy()
-    for x, y, red in boxes:
-        frame[y : y + 12, x : x + 24] = red, 30, 30
-    return frame
-
-
-def dive(count=90):
-    """One fish all through, and from frame 30 to 59 a second, fainter one."""
-    return [scene((n, 12, 250), *[(130 - n, 60, 225)] * (30 <= n < 60)) for n in range(count)]
-
-
-@pytest.fixture
-def looks(monkeypatch):
-    seen = []
-
-    def verdict(self, image, plate=None):
-        seen.append(image.shape)
-        fish = np.float32(image[..., 0] > 125) * np.float32(
-            image[..., 0].max(1, keepdims=True) / 255
-        )
-        return ProbabilityMaps(fish, np.zeros_like(fish))
-
-    monkeypatch.setattr(SegmenterPredictor, "probability_maps", verdict)
-    return seen
-
-
-@pytest.fixture
-def data(tmp_path):
-    (tmp_path / "data" / ODD).parent.mkdir(parents=True)
-    record(tmp_path / "data/a.mp4", dive(), RATE)
-    record(tmp_path / "data" / ODD, [WATER] * 30, RATE)
-    images.write_image(tmp_path / "data/still.png", scene((10, 10, 250), (90, 50, 250)))
-    return tmp_path / "data"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def survey(trained, data, out, looks):
-    def again(*settings, **flags):
-        usual = {"config": "survey", "model": trained, "data": data, "workdir": out}
-        return run("survey.export_frames=10", *settings, **usual | flags)
-
-    return again
-
-
-def maxn(out):
-    return {(row["file"], row["label"]): int(row["maxn"]) for row in table(out / "maxn.csv")}
-
-
-def outputs(out):
-    return {
-        p.relative_to(out): p.read_bytes() for p in out.rglob("*.*") if ".fishjax" not in p.parts
-    }
+from tests.survey.scenes import ODD, RATE, dive, labels, maxn, outputs, scene
 
 
 def test_tables_give_the_known_counts(survey, out):
@@ -106,53 +45,53 @@ def test_tables_give_the_known_counts(survey, out):
     )
 
 
-def test_a_recount_and_added_files_redo_nothing(survey, data, out, looks):
+def test_a_recount_and_added_files_redo_nothing(survey, data, out, predictions):
     assert survey() == 0
-    before, count = outputs(out), len(looks)
+    before, count = outputs(out), len(predictions)
     assert survey("model.threshold=0.72") == 0
     assert maxn(out)["a.mp4", "fish"] == 1
     assert survey() == 0
-    assert outputs(out) == before and len(looks) == count
+    assert outputs(out) == before and len(predictions) == count
 
-    shutil.copy(data / "still.png", data / "0.png")
+    images.write_image(data / "0.png", scene((20, 10, 250), (90, 50, 250)))
     assert survey() == 0
-    assert len(looks) == count + 1
+    assert len(predictions) == count + 1
     assert [row["track"] for row in table(out / "tracks.csv")] == ["5", "6", "1", "2", "3", "4"]
     assert survey("video.fps=2") == 1
 
 
-def test_a_broken_off_survey_ends_as_an_unbroken_one(survey, out, tmp_path, looks, monkeypatch):
+def test_an_interrupted_survey_resumes_within_a_video(
+    survey, out, tmp_path, predictions, monkeypatch
+):
     assert survey(workdir=tmp_path / "whole") == 0
-    count, verdict = len(looks), SegmenterPredictor.probability_maps
+    count, probability_maps = len(predictions), SegmenterPredictor.probability_maps
 
     def failing(self, image, plate=None):
-        if len(looks) >= count + 8:
+        if len(predictions) >= count + 8:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return verdict(self, image, plate)
+        return probability_maps(self, image, plate)
 
     monkeypatch.setattr(SegmenterPredictor, "probability_maps", failing)
     assert survey() == 1
-    (partial,) = out.rglob("*.partial")
-    partial.write_bytes(partial.read_bytes()[:-20])
-    monkeypatch.setattr(SegmenterPredictor, "probability_maps", verdict)
+    monkeypatch.setattr(SegmenterPredictor, "probability_maps", probability_maps)
     assert survey() == 0
-    assert 2 * count < len(looks) < 2 * count + 5  # A few frames are in hand at once.
+    assert 2 * count <= len(predictions) < 2 * count + 5  # A few frames are in hand at once.
     assert outputs(out) == outputs(tmp_path / "whole")
 
 
 @pytest.mark.parametrize("stage", ["survey", "predict"])
-def test_shards_end_as_one_process_does(survey, data, out, tmp_path, looks, stage):
+def test_shards_end_as_one_process_does(survey, data, out, tmp_path, predictions, stage):
     (data / "bad.mp4").write_bytes(b"no video")
     assert survey(stage=stage, workdir=tmp_path / "whole") == 1
-    count = len(looks)
+    count = len(predictions)
     (out / ".fishjax").mkdir(parents=True)
     with filelock.FileLock(out / ".fishjax/lock.1.3"):  # As if that shard were at work.
         assert survey(stage=stage) == survey(stage=stage, shard="0/2") == 1
-        assert len(looks) == count
+        assert len(predictions) == count
         assert [survey(stage=stage, shard=f"{i}/3") for i in (2, 0)] == [1, 0]
     assert not (out / "detections.csv").exists()
     assert survey(stage=stage, shard="1/3") == 1  # The last one answers for every file.
-    assert outputs(out) == outputs(tmp_path / "whole") and len(looks) == 2 * count
+    assert outputs(out) == outputs(tmp_path / "whole") and len(predictions) == 2 * count
 
 
 def test_a_variable_rate_keeps_its_frames_and_times_in_every_export(survey, data, out):
@@ -249,8 +188,10 @@ def test_names_give_counts_by_species_to_compare_with_manual_ones(survey, out, t
     ]
     page = (out / "report.html").read_text("utf-8")
     assert "<b>x" not in page and "&lt;b&gt;x" in page and "=b&amp;amp;" in page
-    classes = Dataset("yolo", out / "exports/dataset").open_boxes("train").classes
-    assert classes == ("<b>x</b>", "=1+1")
+    classes = tuple(
+        yaml.safe_load((out / "exports/dataset/data.yaml").read_text())["names"].values()
+    )
+    assert classes == ("fish", "<b>x</b>", "=1+1")
 
     (tmp_path / "names.csv").write_text("track,species\n3,cod\n")
     assert survey(names=tmp_path / "names.csv") == 0
@@ -301,21 +242,47 @@ def test_other_readers_and_our_own_agree_with_the_exports(survey, data, out):
     assert [shot.time for shot in shots] == [n / RATE for n in range(0, 90, 6)]
 
 
-def test_corrected_exports_are_never_overwritten(survey, out):
+def test_a_rejected_track_stays_visible_and_does_not_count(survey, out, tmp_path):
+    (tmp_path / "names.csv").write_text("track,species\n2,not a fish\n")
+    assert survey(names=tmp_path / "names.csv") == 0
+    assert labels(out) == {1: "fish", 2: "not a fish", 3: "fish", 4: "fish"}
+    assert maxn(out) == {("a.mp4", "fish"): 1, (ODD, "fish"): 0, ("still.png", "fish"): 2}
+    assert {row["track"] for row in table(out / "individuals.csv")} == {"1", "3", "4"}
+    assert (out / "report.html").read_text("utf-8").count('<figure class="rejected"') == 1
+
+
+def test_guessed_names_are_marked_and_suggestions_are_listed(survey, out, tmp_path, monkeypatch):
+    names = {
+        1: naming.TrackName("cod", "user"),
+        2: naming.TrackName("cod", "likeness", "cod", 0.95),
+        3: naming.TrackName(None, "model", "cod", 0.4),
+    }
+    monkeypatch.setattr(naming, "name_tracks", lambda *_: names)
     assert survey() == 0
-    for path in (
-        next(out.glob("exports/dataset/labels/*/a_*.txt")),
-        out / "exports/viame/a.mp4.csv",
-    ):
-        path.write_text("corrected")
-    before = outputs(out / "exports/dataset")
-    assert survey("model.threshold=0.72", "survey.export_frames=3") == 0
-    assert outputs(out / "exports/dataset") == before
-    assert (out / "exports/viame/a.mp4.csv").read_text() == "corrected"
-    assert len((out / "exports/mot/a.mp4.txt").read_text().splitlines()) == 15
+    columns = "label", "named_by", "suggestion", "suggestion_score"
+    assert [[row[k] for k in columns] for row in table(out / "tracks.csv")][1:3] == [
+        ["cod", "likeness", "cod", "0.95"],
+        ["fish", "model", "cod", "0.4"],
+    ]
+    found = {(r["label"], r["maxn"], r["guessed"]) for r in table(out / "maxn.csv")}
+    assert {row for row in found if row[1] != "0"} == {("cod", "2", "1"), ("fish", "2", "0")}
 
 
-def test_a_survey_fits_raw_video_once_and_finds_its_fish(dataset, tmp_path, out):
+def test_tracks_keep_to_the_counted_window(survey, out, tmp_path):
+    (tmp_path / "plan.csv").write_text("files,start,end\na.mp4,1.5,2.5\n")
+    assert survey(deployments=tmp_path / "plan.csv") == 0
+    spans = [(r["start_s"], r["end_s"], r["frames"]) for r in table(out / "tracks.csv")]
+    assert spans[:2] == [("1.6016", "2.4024", "5"), ("1.6016", "1.8018", "2")]
+
+
+def test_the_report_names_files_that_are_left_out(survey, data, out):
+    (data / "R&D.LRV").write_bytes(b"a preview")
+    assert survey() == 0
+    page = (out / "report.html").read_text("utf-8")
+    assert "R&amp;D.LRV" in page and "low-resolution copy" in page
+
+
+def test_a_survey_fits_raw_video_once_and_finds_its_fish(dataset, tmp_path, out, capsys):
     name = "fish/1.png"
     fish, mask = (
         images.decode_image((dataset / "train" / kind / name).read_bytes(), "")
@@ -343,6 +310,9 @@ def test_a_survey_fits_raw_video_once_and_finds_its_fish(dataset, tmp_path, out)
     assert run(*settings, "model.threshold=0.6", **flags) == 0
     assert weights(out) == before and maxn(out)["bad.mp4", "fish"] == 0
     assert fishjax.load(out).settings.threshold == 0.5
+
+    assert run(*settings, empty=dataset / "train/images/empty", **flags) == 1
+    assert "fitted without this --empty" in capsys.readouterr().err
 
 
 def test_footage_with_no_fish_is_fitted_and_counts_none(dataset, tmp_path, out):

@@ -12,10 +12,10 @@ def test_tracks_survive_a_crossing_a_gap_and_a_faint_spell(fps):
         boxes = np.array([[80 * time, 50, 20, 10], [320 - 80 * time, 54, 20, 10], [9, 200, 20, 10]])
         scores = np.array([0.3 if 1 < time < 1.5 else 0.9, 0.9, 0.9])
         shown = [1, 0] if 2 < time < 2.6 else [0, 1, 2]
-        seen |= set(zip(shown, tracker.follow(time, boxes[shown], scores[shown]), strict=True))
+        seen |= set(zip(shown, tracker.update(time, boxes[shown], scores[shown]), strict=True))
     assert seen == {(0, 0), (1, 1), (2, 2)}
-    tracker.follow(6, np.zeros((0, 4)), np.zeros(0))
-    assert tracker.follow(6.2, boxes[2:], scores[2:]) == [3]
+    tracker.update(6, np.zeros((0, 4)), np.zeros(0))
+    assert tracker.update(6.2, boxes[2:], scores[2:]) == [3]
 
 
 def test_a_track_like_no_named_one_stays_unnamed():

@@ -1,0 +1,100 @@
+"""The quick half of a survey: tables, exports and the report, derived from the store."""
+
+from collections.abc import Sequence
+
+from fishjax.config.settings import Settings
+from fishjax.media.tables import write_table
+from fishjax.progress import log
+from fishjax.survey import pictures, tables
+from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.deployments import Deployment
+from fishjax.survey.label_exports import export_dataset
+from fishjax.survey.manual import Compared, FileCounts, compare
+from fishjax.survey.report import render_report
+from fishjax.survey.store import results, user_tables
+from fishjax.survey.store.database import Store
+from fishjax.survey.store.files import SurveyFile, read_files
+from fishjax.survey.store.outputs import Outputs
+from fishjax.survey.track_exports import export_tracks
+from fishjax.survey.tracks import Embed, label_tracks
+
+
+def count_recordings(
+    survey: Survey, files: dict[str, SurveyFile], deployments: Sequence[Deployment]
+) -> tuple[list[Recording], dict[str, str]]:
+    """The counts of each deployment and of each file that is in none, and why any is not counted.
+
+    A deployment that lacks a file is left out whole, as its MaxN could be too low.
+    """
+    deployed = {name for deployment in deployments for name in deployment.files}
+    singles = [Deployment(name, (name,)) for name in files if name not in deployed]
+    recordings, failed = [], {}
+    for deployment in sorted([*deployments, *singles], key=lambda deployment: deployment.files):
+        if lost := [name for name in deployment.files if name not in files]:
+            cause = f"{lost[0]}, of the same deployment, has failed or has been removed."
+            failed |= {name: cause for name in deployment.files if name in files}
+        elif (recording := survey.count(deployment, files)).frame_count:
+            recordings.append(recording)
+        else:
+            failed[deployment.name] = "No frame lies between its start and its end."
+    return recordings, failed
+
+
+def recount(
+    store: Store,
+    settings: Settings,
+    given: user_tables.GivenTables,
+    embed: Embed,
+    failed: dict[str, str],
+    left_out: dict[str, str],
+) -> dict[str, str]:
+    """Writes every output, and returns `failed` with the files that could not be counted added.
+
+    Args:
+        store: the survey.
+        settings: for the threshold and the `survey` section.
+        given: the user's new tables. They are remembered once they prove to fit the survey.
+        embed: is called only if tracks are named, and only once for each track of a survey.
+        failed: why each file with no result has none.
+        left_out: why each file that is not footage was passed over.
+    """
+    files = {name: file for name, file in read_files(store).items() if name not in failed}
+    own = user_tables.load(store, given, files.values())
+    labels = label_tracks(store, files.values(), own.names, embed)
+    survey = Survey(store, labels, settings.model.threshold)
+    recordings, uncounted = count_recordings(survey, files, own.deployments)
+    failed = dict(sorted((uncounted | failed).items()))
+    for name, cause in failed.items():
+        log.error("%s is not counted: %s", name, cause)
+    counted_files = [counted for recording in recordings for counted in recording.files]
+    counts = {c.file.name: FileCounts(c.frames, c.times, c.counts, c.offset) for c in counted_files}
+    compared = compare(own.manual, counts, labels.classes)
+    own.remember(store)
+
+    outputs = Outputs(store)
+    for name, rows in {
+        "maxn.csv": tables.maxn_rows(survey, recordings, bool(own.deployments)),
+        "counts.csv": tables.count_rows(survey, recordings),
+        "tracks.csv": tables.track_rows(survey, counted_files),
+        "detections.csv": tables.detection_rows(survey, files.values()),
+        "individuals.csv": tables.individual_rows(survey, counted_files),
+    }.items():
+        write_table(outputs.stage(name), rows)
+    if compared:
+        write_table(outputs.stage("comparison.csv"), [Compared._fields, *compared])
+        error = sum(abs(row.difference) for row in compared) / len(compared)
+        log.info("Over %d manual counts, the mean error is %.2f", len(compared), error)
+    page = render_report(survey, recordings, failed=failed, left_out=left_out, compared=compared)
+    outputs.stage("report.html").write_bytes(page)
+    for file in files.values():
+        if mask := results.read_mask(store, file.content):
+            outputs.write(f"masks/{file.name}.png", mask)
+    export_tracks(survey, counted_files, outputs)
+    export_dataset(survey, counted_files, outputs, settings.survey.export_frames)
+    for counted in (c for c in counted_files if c.file.is_video and len(c.frames)):
+        outputs.keep(name := f"overlays/{counted.file.name}.mp4")
+        if settings.survey.overlay:
+            pictures.write_overlay(survey, counted, outputs, name)
+    outputs.commit()
+    log.info("Open %s. The tables are beside it.", outputs.workdir / "report.html")
+    return failed

@@ -1,0 +1,120 @@
+"""What people decided: the names of tracks, and their own tables. Rows are only ever added."""
+
+import datetime
+import getpass
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from fishjax.media.files import digest
+from fishjax.survey.store import files, results
+from fishjax.survey.store.database import Store, storable
+
+FROM_TABLE = "table"  # The origin of a name that was given with --names.
+
+
+class UserTable(NamedTuple):
+    """A table as the user gave it. `file_ids` has the survey's files by their names at the time."""
+
+    path: Path
+    content: bytes
+    file_ids: dict[str, int] | None = None
+
+
+def _author_and_time() -> tuple[str, str]:
+    try:
+        author = getpass.getuser()
+    except (KeyError, OSError):  # A container may run as a user that has no name.
+        author = "unknown"
+    return author, datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def read_table(store: Store, kind: str) -> UserTable | None:
+    """The table of this kind that was last given, unless it has been cleared."""
+    rows = store.query(
+        "SELECT path, bytes, file_ids FROM user_tables WHERE kind = ? ORDER BY id DESC LIMIT 1",
+        kind,
+    )
+    if not rows or rows[0][1] is None:
+        return None
+    path, content, file_ids = rows[0]
+    return UserTable(Path(os.fsdecode(path)), content, json.loads(file_ids))
+
+
+def save_table(store: Store, kind: str, table: UserTable | None) -> None:
+    """Remembers a table in place of the last one of its kind. None clears that."""
+    file_ids = {row.name: row.id for row in files.read_rows(store) if row.present and row.id}
+    table = table and table._replace(file_ids=file_ids)
+    if table == read_table(store, kind):
+        return
+    store.query(
+        "INSERT INTO user_tables VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+        *(kind, table and storable(table.path), table and table.content, json.dumps(file_ids)),
+        *_author_and_time(),
+    )
+
+
+def current_names(store: Store, table: UserTable) -> dict[str, str]:
+    """Today's name for each file name that a remembered table may use.
+
+    A table was written for the names that the files had when it was given. A file that has since
+    been removed keeps its old name. One that has since been added is listed by its own, so that a
+    pattern can match it, unless folders have changed and the pattern would mean something else.
+    """
+    present = {row.id: row.name for row in files.read_rows(store) if row.present}
+    names = {name: present.get(id_, name) for name, id_ in (table.file_ids or {}).items()}
+    if any(then.rpartition("/")[0] != now.rpartition("/")[0] for then, now in names.items()):
+        return names
+    listed = set(names.values())
+    return {name: name for name in present.values() if name not in listed} | names
+
+
+def read_names(store: Store, origin: str | None = None) -> dict[int, str]:
+    """The species that people have given, by track number; from one `origin` only, if given."""
+    rows = store.query(
+        """SELECT track_number, species, origin FROM track_names
+        WHERE id IN (SELECT max(id) FROM track_names GROUP BY track_number) ORDER BY 1"""
+    )
+    return {number: name for number, name, own in rows if name and origin in (None, own)}
+
+
+def name_track(store: Store, number: int, species: str | None, origin: str) -> None:
+    """Records a track's species, or with None withdraws it, at the centre of its best detection."""
+    file = files.file_of_track(store, number)
+    assert file
+    detections = results.read_track(store, file.content, number - file.first_track)
+    frame, _, (x, y, width, height) = max(detections, key=lambda detection: detection[1])
+    store.query(
+        "INSERT INTO track_names VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(number, species, file.content, frame, x + width / 2, y + height / 2, origin),
+        *_author_and_time(),
+    )
+
+
+def replace_names(store: Store, names: dict[int, str]) -> None:
+    """Records the names of a table, and withdraws those of the table before it."""
+    before = read_names(store)
+    withdrawn = dict.fromkeys(read_names(store, FROM_TABLE))
+    with store.transaction():
+        for number, species in (withdrawn | names).items():
+            if species != before.get(number):
+                name_track(store, number, species, FROM_TABLE)
+
+
+def survey_key(store: Store, file: files.SurveyFile) -> str:
+    """A code that a saved table gives beside each track of this file, to tie it to its survey.
+
+    Two surveys agree on it only if the same number is the same fish in both. It starts with a
+    letter, so that a spreadsheet never takes it for a number.
+    """
+    settings = store.get("settings")
+    tracking = (str(settings[name]) for name in ("--model", "video.fps", "model.variant"))
+    return "s" + digest(*tracking, file.content, str(file.first_track), str(file.track_count))[:9]
+
+
+def survey_keys(store: Store, numbers: Iterable[int]) -> dict[int, str]:
+    """The `survey_key` of each of these tracks."""
+    found = ((number, files.file_of_track(store, number)) for number in numbers)
+    return {number: survey_key(store, file) for number, file in found if file}

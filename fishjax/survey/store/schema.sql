@@ -1,0 +1,153 @@
+-- Boxes and outlines are in upright pixels of the source. Frames are the source's own, from 0.
+-- `content` is the digest of a file's bytes. A path that is not valid UTF-8 is stored as a blob.
+
+-- The fishjax version, the model's digest, the settings, the classes and the next track number.
+CREATE TABLE properties (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL  -- JSON.
+);
+
+-- WHAT THE MODEL FOUND. It is keyed by content, so it follows a file that is renamed or moved.
+
+-- A content gets its row here once its last frame is stored.
+CREATE TABLE results (
+    content TEXT PRIMARY KEY,
+    is_video INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    interval REAL NOT NULL,  -- The mean time between sampled frames; 0 for a still.
+    track_count INTEGER NOT NULL
+);
+
+CREATE TABLE frames (
+    content TEXT NOT NULL,
+    frame INTEGER NOT NULL,
+    time REAL NOT NULL,
+    height INTEGER NOT NULL,
+    width INTEGER NOT NULL,
+    PRIMARY KEY (content, frame)
+) WITHOUT ROWID;
+
+CREATE TABLE detections (
+    content TEXT NOT NULL,
+    frame INTEGER NOT NULL,
+    position INTEGER NOT NULL,  -- In the order that the model gave them.
+    track INTEGER NOT NULL,  -- From 0 in each content. Add files.first_track for its number.
+    score REAL NOT NULL,  -- The final score, which takes the whole track into account.
+    model_score REAL NOT NULL,  -- The model's score in this frame alone.
+    x REAL NOT NULL,
+    y REAL NOT NULL,
+    w REAL NOT NULL,
+    h REAL NOT NULL,
+    votes TEXT NOT NULL,  -- JSON: [class, score] pairs, best first.
+    area REAL,  -- A detector gives no area, length or outline.
+    length REAL,
+    outline BLOB,  -- x, y pairs in tenths of a pixel, as little-endian 32-bit integers.
+    PRIMARY KEY (content, frame, position)
+) WITHOUT ROWID;
+CREATE INDEX detections_by_track ON detections (content, track, frame);
+
+CREATE TABLE tracks (
+    content TEXT NOT NULL,
+    track INTEGER NOT NULL,
+    class INTEGER NOT NULL,  -- The class with the most votes.
+    frames INTEGER NOT NULL,
+    mean_score REAL NOT NULL,  -- Of model_score.
+    PRIMARY KEY (content, track)
+) WITHOUT ROWID;
+
+-- The best few square pictures of a track. A later one is a better one.
+CREATE TABLE crops (
+    content TEXT NOT NULL,
+    track INTEGER NOT NULL,
+    frame INTEGER NOT NULL,
+    jpeg BLOB NOT NULL,
+    PRIMARY KEY (content, track, frame)
+);
+
+-- The mask of a still.
+CREATE TABLE masks (
+    content TEXT PRIMARY KEY,
+    png BLOB NOT NULL
+);
+
+-- Embeddings and previews are made when first needed, and can be made again.
+CREATE TABLE embeddings (
+    content TEXT NOT NULL,
+    track INTEGER NOT NULL,
+    vector BLOB NOT NULL,  -- Little-endian 32-bit floats.
+    PRIMARY KEY (content, track)
+);
+
+CREATE TABLE previews (
+    content TEXT NOT NULL,
+    frame INTEGER NOT NULL,
+    jpeg BLOB NOT NULL,
+    PRIMARY KEY (content, frame)
+);
+
+-- WHICH FILES THE SURVEY COVERS.
+
+-- What each path held when it was last read, so that an unchanged file is not read again.
+CREATE TABLE sources (
+    path TEXT PRIMARY KEY,
+    stamp TEXT NOT NULL,  -- Its size and its times of change.
+    content TEXT,  -- NULL if it could not be read.
+    failure TEXT  -- Why it has no result.
+);
+
+-- A row follows its file through renames and moves, and is never deleted.
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,  -- Its path under --data.
+    path TEXT NOT NULL,
+    content TEXT,
+    first_track INTEGER,  -- NULL until it has a result.
+    present INTEGER NOT NULL,  -- 0 once it is removed from the footage.
+    former_names TEXT NOT NULL DEFAULT '[]'  -- JSON.
+);
+CREATE INDEX files_by_first_track ON files (first_track);
+
+-- WHAT PEOPLE DECIDED. Rows are only ever added, and the newest one holds.
+
+CREATE TABLE track_names (
+    id INTEGER PRIMARY KEY,
+    track_number INTEGER NOT NULL,  -- As in tracks.csv.
+    species TEXT,  -- NULL withdraws the name.
+    content TEXT NOT NULL,  -- With frame, x and y, a point on the fish, which outlives the model.
+    frame INTEGER NOT NULL,
+    x REAL NOT NULL,
+    y REAL NOT NULL,
+    origin TEXT NOT NULL,  -- 'table' for --names.
+    author TEXT NOT NULL,
+    time TEXT NOT NULL  -- UTC, in ISO 8601.
+);
+CREATE INDEX track_names_by_number ON track_names (track_number, id);
+
+CREATE TABLE user_tables (
+    id INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,  -- 'names', 'deployments' or 'manual'.
+    path TEXT,
+    bytes BLOB,  -- NULL clears the table.
+    file_ids TEXT NOT NULL,  -- JSON: files.id by the name that each file had at the time.
+    author TEXT NOT NULL,
+    time TEXT NOT NULL
+);
+
+CREATE TRIGGER track_names_are_never_changed BEFORE UPDATE ON track_names
+BEGIN SELECT RAISE(ABORT, 'track_names is append-only'); END;
+CREATE TRIGGER track_names_are_never_deleted BEFORE DELETE ON track_names
+BEGIN SELECT RAISE(ABORT, 'track_names is append-only'); END;
+CREATE TRIGGER user_tables_are_never_changed BEFORE UPDATE ON user_tables
+BEGIN SELECT RAISE(ABORT, 'user_tables is append-only'); END;
+CREATE TRIGGER user_tables_are_never_deleted BEFORE DELETE ON user_tables
+BEGIN SELECT RAISE(ABORT, 'user_tables is append-only'); END;
+
+-- WHAT FISHJAX WROTE. A file with any other digest has been edited.
+
+CREATE TABLE outputs (
+    name TEXT NOT NULL,  -- Its path under the workdir.
+    digest TEXT NOT NULL,
+    pending INTEGER NOT NULL,  -- 1 while it is being put in place or removed.
+    inputs TEXT,  -- The digest of what it was made from, if it is slow to make.
+    PRIMARY KEY (name, digest)
+);
