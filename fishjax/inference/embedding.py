@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -12,16 +13,21 @@ from fishjax.models.encoders import Encoder
 from fishjax.models.layers import normalise
 from fishjax.models.variables import Variables
 
-_SIDE = 112  # Crops are resized to about this many pixels.
+_SIDE = 84  # Crops are resized to about this many pixels.
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _embed(encoder: Encoder, params: Variables, crop: images.Rgb) -> Float[Array, " d"]:
-    """The last feature map, pooled with most weight on the centre, where the fish is."""
+    """The second and third feature maps, pooled with most weight on the centre, where the fish is.
+
+    They tell species apart better than DINOv2's last map, whose blocks are then not run.
+    """
     maps: Any = encoder.module.apply({"params": params}, normalise(crop[None]))
-    last = maps[-1][0]
-    weights = np.hanning(len(last) + 2)[1:-1] ** 2
-    return jax.nn.standardize(weights @ jax.numpy.tensordot(weights, last, 1))
+    pooled = []
+    for (features,) in maps[1:3]:
+        weights = np.hanning(len(features) + 2)[1:-1] ** 6
+        pooled.append(jax.nn.standardize(jnp.einsum("yxc,y,x->c", features, weights, weights)))
+    return jnp.concatenate(pooled)
 
 
 def embed_crops(

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from fishjax.errors import InputError
 from fishjax.media.user_tables import parse_table
 from fishjax.progress import log
+from fishjax.survey.suggestions import suggest
 
 NOT_A_FISH = "not a fish"  # A track of this name is rejected, and counts nowhere.
 UNNAMED = "fish"  # The one class of a model that knows no species.
@@ -80,15 +81,6 @@ def _typos(given: Mapping[int, str], known: Collection[str]) -> set[str]:
     return typos
 
 
-def _suggest(
-    embeddings: Float[np.ndarray, "n d"], named: list[int], species: list[str]
-) -> tuple[list[str], Float[np.ndarray, " n"]]:
-    units = embeddings - embeddings.mean(0)
-    units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-9
-    similarity = units @ units[named].T
-    return [species[i] for i in similarity.argmax(1)], similarity.max(1).clip(0, 1) / 2
-
-
 def name_tracks(
     given: Mapping[int, str],
     embeddings: Mapping[int, Float[np.ndarray, " d"]],
@@ -104,16 +96,25 @@ def name_tracks(
     """
     known = NOT_A_FISH, *classes
     given = _respelt(given, known)
-    withheld = _typos(given, known) | {*known}
+    typos = _typos(given, known)
     result = {track: TrackName(name, "user") for track, name in given.items()}
-    tracks = list(embeddings)
-    named = [i for i, track in enumerate(tracks) if given.get(track, NOT_A_FISH) not in withheld]
-    if len(classes) > 1 or not named:
+    examples = {
+        row: given[track]
+        for row, track in enumerate(embeddings)
+        if track in given and given[track] not in typos and given[track] not in classes
+    }
+    species = sorted(set(examples.values()) - {NOT_A_FISH})
+    if len(classes) > 1 or not species or embeddings.keys() <= given.keys():
         return result
-    vectors = np.stack(list(embeddings.values()))
-    guesses, chances = _suggest(vectors, named, [given[tracks[i]] for i in named])
-    for track, guess, chance in zip(tracks, guesses, chances.round(3).tolist(), strict=True):
-        guessed = TrackName(guess, "likeness", guess, chance)
-        suggested = TrackName(None, "model", guess, chance)
-        result.setdefault(track, guessed if chance >= MIN_CHANCE else suggested)
+    indices = [-1 if name == NOT_A_FISH else species.index(name) for name in examples.values()]
+    guesses, chances = suggest(
+        np.stack(list(embeddings.values())), np.array(list(examples)), np.array(indices)
+    )
+    for track, index, chance in zip(embeddings, guesses, chances.round(3).tolist(), strict=True):
+        if track in given:
+            continue
+        if chance >= MIN_CHANCE:
+            result[track] = TrackName(species[index], "likeness", species[index], chance)
+        else:
+            result[track] = TrackName(None, "model", species[index], chance)
     return result
