@@ -127,7 +127,7 @@ def _our_step(variables: Variables, images: np.ndarray, fish: np.ndarray) -> Run
     update = loop.make_train_step(loop.Objective(loss, np.asarray), phase)
     optimiser = jax.jit(phase.optimiser().init)(variables["params"])
     state = parallel.replicate(loop.TrainState(np.int32(0), variables, optimiser))
-    batch = parallel.spread({"image": images, "labels": fish.astype(np.int8)}, len(images))
+    batch = parallel.shard({"image": images, "labels": fish.astype(np.int8)}, len(images))
 
     def step() -> jax.Array:
         nonlocal state

@@ -15,7 +15,6 @@ import sys
 from pathlib import Path
 
 from absl import flags
-from absl import logging as absl_logging
 
 from fishjax.errors import InputError
 
@@ -92,7 +91,6 @@ def run(*arguments: str) -> None:
     """Does what the command does with these arguments. A mistake raises `InputError`."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("fishjax").setLevel(logging.INFO)
-    absl_logging.get_absl_logger().setLevel(logging.ERROR)  # Orbax and TFDS log through it.
     given, overrides = _parse(arguments)
     from fishjax.command import run_stage  # It imports JAX, which --help does without.
 

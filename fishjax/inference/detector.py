@@ -29,7 +29,7 @@ class DetectorPredictor(Predictor):
     predicts_masks = False
 
     @property
-    def detail(self) -> int:
+    def max_side(self) -> int:
         return max(self.settings.size)
 
     def predict(self, picture: Picture, plate: Picture | None = None) -> Instances:

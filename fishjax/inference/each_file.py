@@ -1,6 +1,6 @@
-"""Working through footage a file at a time, so that a second run does only what is missing.
+"""Processing footage one file at a time, so that a second run does only what is missing.
 
-Each file gets a receipt. Shards of one run each take some of the files, and read all the receipts.
+Each finished file gets a JSON record. Shards each take some of the files, and read all the records.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from fishjax.progress import log, progress
 
 
 def _identity(name: str, path: Path) -> dict[str, Any]:
-    """Changes when the file may have."""
+    """A file's name, location, size and times, which change whenever its content may have."""
     stamp = None
     with contextlib.suppress(FileNotFoundError, PermissionError):
         stamp = [(stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns]
@@ -35,7 +35,7 @@ class Task:
 
     Attributes:
         outputs: the files that it writes for the input of a name.
-        work: writes them from the name, path and digest, and gives any JSON that is worth keeping.
+        work: writes them from the name, path and digest, and returns JSON for the record.
         shard: (i, n), to take only every nth file.
     """
 
@@ -45,17 +45,17 @@ class Task:
     work: Callable[[str, Path, str], Any]
     shard: tuple[int, int] | None = None
 
-    def _receipt(self, name: str, kind: str = "json") -> Path:
+    def _record(self, name: str, kind: str = "json") -> Path:
         return self.workdir / WORKDIR_MARK / self.stage / f"{digest(name)}.{kind}"
 
-    def receipts(self) -> list[dict[str, Any]]:
+    def records(self) -> list[dict[str, Any]]:
         """The `name`, `source` and `result` of each file that is done, by this run or another."""
-        found = map(read_json, self._receipt("").parent.glob("[!.]*.json"))
-        return sorted(found, key=lambda receipt: receipt["name"])
+        found = map(read_json, self._record("").parent.glob("[!.]*.json"))
+        return sorted(found, key=lambda record: record["name"])
 
     def sources(self, files: dict[str, Path], root: Path) -> dict[str, Path]:
-        """Where each file that is done lies, unless it was deleted from `root` or renamed there."""
-        done = {receipt["name"]: Path(receipt["source"]) for receipt in self.receipts()}
+        """The path of each finished file, unless it was deleted from `root` or renamed there."""
+        done = {record["name"]: Path(record["source"]) for record in self.records()}
         return {
             name: files.get(name, source)
             for name, source in done.items()
@@ -63,29 +63,29 @@ class Task:
         }
 
     def _update(self, name: str, path: Path) -> bool:
-        receipt, outputs = self._receipt(name), self.outputs(name)
-        before, now = _read(receipt), _identity(name, path)
+        record, outputs = self._record(name), self.outputs(name)
+        before, now = _read(record), _identity(name, path)
         untouched = now.items() <= before.items()
         now["content"] = before["content"] if untouched else file_digest(path)  # Slow on video.
         if before:
             if before["content"] == now["content"] and all(out.exists() for out in outputs):
                 if not untouched:
-                    write_json(receipt, before | now)
+                    write_json(record, before | now)
                 return False
             if before["content"] != now["content"] and before["source"] != now["source"]:
                 raise InputError(
                     f"{self.workdir} holds the result of another {name}, from {before['source']}. "
                     "Use another --workdir."
                 )
-        for stale in (receipt, *outputs):  # None may outlive its input, even if the new one fails.
+        for stale in (record, *outputs):  # None may outlive its input, even if the new one fails.
             stale.unlink(missing_ok=True)
-        write_json(receipt, now | {"result": self.work(name, path, now["content"])})
+        write_json(record, now | {"result": self.work(name, path, now["content"])})
         return True
 
-    def _work_through(self, files: dict[str, Path]) -> dict[str, str]:
+    def _process_all(self, files: dict[str, Path]) -> dict[str, str]:
         failed, new = {}, 0
         for name, path in progress(files.items(), self.stage.capitalize()):
-            (note := self._receipt(name, "failed")).unlink(missing_ok=True)
+            (note := self._record(name, "failed")).unlink(missing_ok=True)
             try:
                 new += self._update(name, path)
             except (InputError, FileNotFoundError, PermissionError) as error:
@@ -97,27 +97,29 @@ class Task:
         return failed
 
     def _outcome(self, name: str, path: Path) -> dict[str, Any] | None:
-        """What any shard has noted of the file as it is now."""
-        now, notes = _identity(name, path), (self._receipt(name, k) for k in ("failed", "json"))
+        """Any shard's record of success or failure for the file as it is now."""
+        now, notes = _identity(name, path), (self._record(name, k) for k in ("failed", "json"))
         return next((note for note in map(_read, notes) if now.items() <= note.items()), None)
 
-    def run(self, files: dict[str, Path], sum_up: Callable[[dict[str, str]], None]) -> None:
-        """Does the added and changed files. Once no shard has any left, it calls `sum_up`.
+    def run(self, files: dict[str, Path], summarise: Callable[[dict[str, str]], None]) -> None:
+        """Processes the added and changed files. Once no shard has any left, it calls `summarise`.
 
-        That gets the cause for each file that failed, and may add more. Any of them is an error.
+        That gets the cause of each failure by file, and may add more. Any failure raises an error.
         """
         index, count = self.shard or (0, 1)
         own = dict(list(files.items())[index::count])
-        failed = self._work_through(own)
+        failed = self._process_all(own)
         with turn(self.workdir) if self.shard else contextlib.nullcontext():
             others = {n: self._outcome(n, path) for n, path in files.items() if n not in own}
             if left := list(others.values()).count(None):
-                log.info("%d files are left to other shards. The last to end will sum up.", left)
+                log.info(
+                    "%d files are left to other shards. The last to finish writes the tables.", left
+                )
             else:
                 for name, note in others.items():
                     if note and "cause" in note:
                         log.error("%s", failed.setdefault(name, note["cause"]))
                 failed = dict(sorted(failed.items()))
-                sum_up(failed)
+                summarise(failed)
         if failed:
             raise InputError(f"{len(failed)} of {len(files)} files, named above, have no result.")

@@ -23,7 +23,7 @@ def _statistics(
     return enhancers.enhance_frame(method, sample, state, seconds)[1]
 
 
-def enhanced(
+def enhance_image(
     method: str, image: Rgb, state: EnhancerState | None = None, seconds: float = 0.0
 ) -> tuple[Rgb, EnhancerState]:
     """As `ops.enhance_frame`. A pointwise method measures a sample, then works in blocks."""

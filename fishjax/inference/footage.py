@@ -39,7 +39,7 @@ def predict_file(
         predictor: the model, already in the variant that is wanted.
         path: a picture or a video.
         fps: how many frames to sample from each second of video; 0 takes all of them.
-        longest: video frames are shrunk to this longest side, or to `predictor.detail` if that
+        longest: video frames are shrunk to this longest side, or to `predictor.max_side` if that
             is more.
         after: video frames up to and including this number are skipped, to resume a file.
     """
@@ -56,7 +56,7 @@ def predict_file(
     def predict(frame: PlatedFrame) -> FramePrediction:
         return FramePrediction(frame, *predictor.predict_frame(frame, with_mask=False))
 
-    longest = max(predictor.detail, longest)
+    longest = max(predictor.max_side, longest)
     frames = with_plates(
         video.read_frames(path), is_wanted, longest, predictor.settings.uses_plates
     )

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from fishjax.errors import InputError
 from fishjax.inference.arrays import Picture
 from fishjax.inference.embedding import embed_crops
 from fishjax.inference.model_folder import ModelSettings
@@ -39,7 +40,7 @@ class Predictor(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def detail(self) -> int:
+    def max_side(self) -> int:
         """The longest side, in pixels, that the model can use. Larger pictures are shrunk to it."""
 
     @abc.abstractmethod
@@ -56,6 +57,12 @@ class Predictor(abc.ABC):
 
         Both are at the size of the frame's source, which may be larger than `frame.image`.
         """
+
+    def probability(
+        self, picture: Picture, plate: Picture | None = None
+    ) -> Float[np.ndarray, "h w"]:
+        """The probability of fish at each pixel, if the model `predicts_masks`."""
+        raise InputError("This model gives boxes, not masks. Use `detect` or `predict`.")
 
     @property
     def variants(self) -> tuple[str, ...]:

@@ -85,7 +85,7 @@ class SegmenterPredictor(Predictor):
         return self.using(automatic if name == "auto" else name)
 
     @property
-    def detail(self) -> int:
+    def max_side(self) -> int:
         if self.settings.student and self.variant == "fast":
             return max(self.settings.student.size)
         return 3 * max(self.settings.size)
@@ -97,7 +97,6 @@ class SegmenterPredictor(Predictor):
     def probability(
         self, picture: Picture, plate: Picture | None = None
     ) -> Float[np.ndarray, "h w"]:
-        """The probability of fish at each pixel."""
         image = as_rgb(picture)
         return images.resize(self.probability_maps(image, plate).fish, image.shape[:2])
 
@@ -121,7 +120,7 @@ class SegmenterPredictor(Predictor):
         return split_instances(*maps, image, size, self.settings.threshold, self.settings.splitting)
 
     def probability_maps(self, image: images.Rgb, plate: Picture | None = None) -> ProbabilityMaps:
-        image = images.shrink(image, self.detail)
+        image = images.shrink(image, self.max_side)
         background = self._background(image, plate) if self.settings.student else None
         if self.variant == "fast":
             logits = self._student_logits(image, background)

@@ -11,7 +11,7 @@ from fishjax.config.settings import Settings
 from fishjax.data.datasets import Dataset
 from fishjax.errors import InputError
 from fishjax.inference.each_file import Task
-from fishjax.inference.enhancing import enhanced
+from fishjax.inference.enhancing import enhance_image
 from fishjax.media import images, video
 from fishjax.media.discovery import is_video
 from fishjax.media.files import digest, file_digest, find_files, write_json
@@ -49,7 +49,7 @@ def _enhanced_frames(method: str, path: Path) -> Iterator[tuple[Fraction, images
         image = frame.image()
         size = size or image.shape[:2]
         elapsed = float(frame.time - previous_time)
-        result, state = enhanced(method, images.resize(image, size), state, elapsed)
+        result, state = enhance_image(method, images.resize(image, size), state, elapsed)
         previous_time = frame.time
         yield frame.time, result
 
@@ -61,7 +61,7 @@ def _enhance_file(
         frames = prefetch(_enhanced_frames(method, path), 4)
         video.write_video(_output(workdir, name), frames, video.read_header(path))
         return {}
-    result = enhanced(method, images.decode_image(path.read_bytes(), path))[0]
+    result = enhance_image(method, images.decode_image(path.read_bytes(), path))[0]
     small = images.shrink(result, _SCORED_SIDE)
     scores = {"uiqm": quality.uiqm(small), "uciqe": quality.uciqe(small)}
     if source := references.get(name):
@@ -74,7 +74,7 @@ def _enhance_file(
 
 
 def _write_scores(task: Task, files: dict[str, Path]) -> None:
-    if scored := [r["result"] for r in task.receipts() if r["result"] and r["name"] in files]:
+    if scored := [r["result"] for r in task.records() if r["result"] and r["name"] in files]:
         means = {key: round(float(np.mean([s[key] for s in scored])), 4) for key in scored[0]}
         write_json(task.workdir / "metrics.json", means | {"pictures": len(scored)})
         log.info("%s", ", ".join(f"{key.upper()} {value:.3f}" for key, value in means.items()))

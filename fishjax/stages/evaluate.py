@@ -5,7 +5,6 @@ from pathlib import Path
 from fishjax.config.models import load_predictor
 from fishjax.config.settings import Settings
 from fishjax.data.datasets import Dataset
-from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.media.workdir import lock_workdir
 from fishjax.training import evaluation
 
@@ -17,7 +16,7 @@ def run(
 ) -> None:
     split, variant = split or dataset.scored_split(), settings.model.variant
     predictor = load_predictor(settings, model)
-    if isinstance(predictor, SegmenterPredictor) and not dataset.has_boxes:
+    if predictor.predicts_masks and not dataset.has_boxes:
         frames = dataset.open_masks(split).masked
         with lock_workdir(workdir):
             evaluation.score_masks(predictor, frames, split, workdir, variant)

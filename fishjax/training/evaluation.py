@@ -30,14 +30,14 @@ def draw_masks(model: SegmenterPredictor, frames: list[Frame], workdir: Path) ->
 
 
 def score_masks(
-    model: SegmenterPredictor, frames: list[MaskedFrame], split: str, workdir: Path, variant: str
+    model: Predictor, frames: list[MaskedFrame], split: str, workdir: Path, variant: str
 ) -> None:
     """Writes scores at each mask's own size, a PR curve, and a sheet of predictions.
 
     Where `variant` is `auto`, the fast one is scored beside the accurate one.
     """
     variants = model.variants if variant == "auto" else (variant,)
-    models = [model.using(name) for name in variants]
+    models = [model.for_variant(name) for name in variants]
     threshold = model.settings.threshold
     shown = {one.frame.name for one in evenly_spaced(frames, drawing.MAX_TILES)}
 

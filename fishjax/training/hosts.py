@@ -58,38 +58,38 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def from_first(tree: PyTree) -> PyTree:
+def broadcast(tree: PyTree) -> PyTree:
     """The first host's arrays. Every host gives a tree of the same shapes."""
     return tree if count() == 1 else multihost_utils.broadcast_one_to_all(tree)
 
 
-def joined(tree: PyTree) -> PyTree:
+def concatenate(tree: PyTree) -> PyTree:
     """The arrays of all hosts, concatenated along their first axis."""
     return tree if count() == 1 else multihost_utils.process_allgather(tree, tiled=True)
 
 
-def gathered(arrays: Arrays) -> list[Arrays]:
+def all_gather(arrays: Arrays) -> list[Arrays]:
     """Every host's list of arrays, by host. They may differ in number and in shape."""
     if count() == 1:
         return [arrays]
     file = io.BytesIO()
     np.savez(file, *arrays)
     content = np.frombuffer(file.getvalue(), np.uint8)
-    lengths = joined(np.array([len(content)], np.int32))
+    lengths = concatenate(np.array([len(content)], np.int32))
     padded_length = 1 << int(lengths.max()).bit_length()  # A power of two, to limit compilation.
-    rows = joined(np.pad(content, (0, padded_length - len(content)))[None])
+    rows = concatenate(np.pad(content, (0, padded_length - len(content)))[None])
     return [
         list(np.load(io.BytesIO(row[:n])).values()) for row, n in zip(rows, lengths, strict=True)
     ]
 
 
-def map_over_hosts[T](work: Callable[[T], Arrays], items: Sequence[T]) -> Iterator[Arrays]:
+def map_over_hosts[T](function: Callable[[T], Arrays], items: Sequence[T]) -> Iterator[Arrays]:
     """`map`, in which each host works on its own items, and gets the results of all."""
-    results = threaded_map(work, items[jax.process_index() :: count()])
+    results = threaded_map(function, items[jax.process_index() :: count()])
     for start in range(0, len(items), count()):
-        yield from gathered(next(results, ()))[: len(items) - start]
+        yield from all_gather(next(results, ()))[: len(items) - start]
 
 
 def require_same(what: str, fingerprint: str) -> None:
-    if len({str(given[0]) for given in gathered([np.array(fingerprint)])}) > 1:
+    if len({str(given[0]) for given in all_gather([np.array(fingerprint)])}) > 1:
         raise InputError(f"The hosts differ in {what}. Give each the same command and files.")

@@ -121,7 +121,7 @@ def make_train_step(objective: Objective, phase: Phase) -> Callable[..., tuple[T
     def update(state: TrainState, constants: PyTree, batch: Batch) -> tuple[TrainState, Batch]:
         seed, constants = constants
         keys = example_keys(seed, state.step, batch["index"])
-        train = TrainContext(keys, batch["weight"], parallel.total)
+        train = TrainContext(keys, batch["weight"], parallel.psum)
 
         def loss(params: PyTree) -> LossAndAux:
             variables = state.variables | {"params": jax.tree.map_with_path(freeze, params)}
@@ -129,18 +129,19 @@ def make_train_step(objective: Objective, phase: Phase) -> Callable[..., tuple[T
 
         params = state.variables["params"]
         (value, (statistics, outputs)), grads = jax.value_and_grad(loss, has_aux=True)(params)
-        steps, optimiser = phase.optimiser().update(parallel.mean(grads), state.optimiser, params)
+        steps, optimiser = phase.optimiser().update(parallel.pmean(grads), state.optimiser, params)
         variables = {**statistics, "params": optax.apply_updates(params, steps)}
         return TrainState(state.step + 1, variables, optimiser), outputs | {"loss": value[None]}
 
-    return parallel.on_devices(update)
+    return parallel.pmap(update)
 
 
 def prefetched(source: BatchSource, steps: range, size: int) -> Iterator[Batch]:
     """Yields the batches of `steps`, made ahead on other threads and sharded over the devices."""
 
     def batch(step: int) -> Batch:
-        return parallel.spread(source(parallel.own(range(step * size, (step + 1) * size))), size)
+        examples = parallel.local_examples(range(step * size, (step + 1) * size))
+        return parallel.shard(source(examples), size)
 
     return threaded_map(batch, steps, _PREFETCH)
 
@@ -174,7 +175,7 @@ def train(
     """Returns the trained variables, resuming if need be. A finished phase makes no source."""
     folder = workdir / "checkpoints" / phase.name
     fresh = TrainState(np.int32(0), variables, jax.jit(phase.optimiser().init)(variables["params"]))
-    state = hosts.from_first(checkpoints.restore(folder, fresh)[1] if hosts.is_first() else fresh)
+    state = hosts.broadcast(checkpoints.restore(folder, fresh)[1] if hosts.is_first() else fresh)
     done = int(state.step)
     if done == phase.steps:
         return state.variables
@@ -197,7 +198,7 @@ def train(
                 rate = phase.schedule()((step - 1) // phase.accumulate)
                 summaries.scalar("learning_rate", float(rate), step)
             if last or step % max(phase.steps // _PICTURES, 50) == 0:
-                picture = objective.draw(parallel.collect(outputs, phase.batch_size))
+                picture = objective.draw(parallel.unshard(outputs, phase.batch_size))
                 summaries.picture("batch", picture, step)
                 write_image(workdir / "batches" / f"{phase.name}_{step:06}.jpg", picture)
             if last or time.monotonic() - saved_at >= phase.checkpoint_seconds:

@@ -60,7 +60,7 @@ def _with_motion(confidence: Confidence, moving: images.Mask, new: images.Mask) 
 
 def _confidence(model: SegmenterPredictor, frame: Frame) -> Confidence:
     """Returns the model's probability, with its odds scaled to put the threshold at 0.5."""
-    image = images.shrink(frame.image(model.detail), model.detail)
+    image = images.shrink(frame.image(model.max_side), model.max_side)
     threshold = model.settings.threshold
     fish = model.probability(image, frame.plate())
     fish = fish * (1 - threshold) / (fish * (1 - threshold) + (1 - fish) * threshold)
@@ -75,10 +75,10 @@ def pseudo_label(
     if not frames:
         return []
     paths = [folder / f"{frame.name}.png" for frame in frames]
-    done = hosts.from_first(np.array([path.exists() for path in paths], np.int32))
+    done = hosts.broadcast(np.array([path.exists() for path in paths], np.int32))
     for path in itertools.compress(paths, done) if hosts.count() > 1 else ():
         own = [np.fromfile(path, np.uint8)] if hosts.is_first() else []
-        write_file(path, hosts.gathered(own)[0][0].tobytes())
+        write_file(path, hosts.all_gather(own)[0][0].tobytes())
 
     def label(index: int) -> hosts.Arrays:
         png = images.encode_image(_confidence(model, frames[index]), ".png")

@@ -171,7 +171,7 @@ def test_pictures_of_any_size_share_one_compilation():
     compiled = []
     for size in ((240, 320), (700, 411), (251, 333)):
         image = picture(0, (*size, 3)) // np.uint8([4, 2, 2])
-        found = enhancing.enhanced("balance", image)[0]
+        found = enhancing.enhance_image("balance", image)[0]
         assert np.abs(np.int32(found) - jax.jit(ops.balance)(image)).mean() < 0.6
         compiled.append((enhancing._measured._cache_size(), enhancing._like._cache_size()))
     assert len(set(compiled)) == 1

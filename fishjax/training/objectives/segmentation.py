@@ -110,14 +110,14 @@ def _cached_source(
         batch = segmenter_batch(data.frames, data.crop, phase.seed, numbers)
         return batch | {"number": np.array(numbers)}
 
-    run = parallel.on_devices(encode)
+    run = parallel.pmap(encode)
     constants = parallel.replicate((encoder, data.bank, np.uint32(phase.seed)))
     # A CPU is fastest on one image at a time, which stays in its cache.
-    chunk = parallel.devices() * (1 if on_cpu() else 8)
+    chunk = parallel.device_count() * (1 if on_cpu() else 8)
     count, pool = -(-size // chunk), None
     batches = progress(loop.prefetched(crops, range(count), chunk), f"{phase.name} features", count)
     for index, batch in enumerate(batches):
-        encoded = parallel.collect(run(None, constants, batch)[1], chunk)
+        encoded = parallel.unshard(run(None, constants, batch)[1], chunk)
         pool = pool or jax.tree.map(lambda x: np.empty((count, *x.shape), x.dtype), encoded)
         for store, x in zip(jax.tree.leaves(pool), jax.tree.leaves(encoded), strict=True):
             store[index] = x
