@@ -3,11 +3,13 @@
     python -m benchmarks.naming truth.csv videos --cache=runs/naming.npz
 
 `truth.csv` has a row `file,frame,label,x,y,w,h` for each fish that a person named. Its boxes are
-linked into tracks. A script then gives some tracks their true names, and the others are scored.
+linked into tracks; or, given a survey's workdir in place of the videos, they label that survey's
+tracks. A script then gives some tracks their true names, and the others are scored.
 """
 
 import argparse
 import collections
+import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +23,11 @@ from fishjax.inference.embedding import embed_crops
 from fishjax.media import images, video
 from fishjax.media.user_tables import read_table
 from fishjax.models.encoders import ENCODERS
+from fishjax.ops.boxes import box_iou
 from fishjax.survey.naming import name_tracks
+from fishjax.survey.store import results
+from fishjax.survey.store.database import open_store
+from fishjax.survey.store.files import read_files
 from fishjax.survey.tracker import Tracker
 
 type Truth = dict[str, dict[int, list[tuple[str, list[float]]]]]  # By file and frame.
@@ -59,11 +65,26 @@ def _true_tracks(truth: Truth, videos: Path) -> Iterator[Track]:
             for label, tracker in trackers.items():
                 fish = frames.get(frame.number, [])
                 boxes = np.reshape([box for species, box in fish if species == label], (-1, 4))
-                numbers = tracker.follow(float(frame.time), boxes, np.ones(len(boxes)))
+                numbers = tracker.update(float(frame.time), boxes, np.ones(len(boxes)))
                 for number, box in zip(numbers, boxes, strict=True):
                     tracks[label, number].append(_crop(frame.image(), box))
         for (label, _), crops in tracks.items():
             yield label, [crops[i] for i in sorted({len(crops) * n // 4 for n in (1, 2, 3)})]
+
+
+def _surveyed_tracks(truth: Truth, workdir: Path) -> Iterator[Track]:
+    """A survey's own tracks and crops, each with the species of the true boxes that it overlaps."""
+    with open_store(workdir / "survey.sqlite") as store:
+        for name, file in read_files(store).items():
+            votes: dict[int, list[str]] = collections.defaultdict(list)
+            for found in results.read_boxes(store, file.content):
+                for label, box in truth[name].get(found["frame"], []):
+                    if box_iou(np.array([found["box"]]), np.array([box])).item() >= 0.5:
+                        votes[found["track"]].append(label)
+            for track in results.tracks_with_crops(store, file.content):
+                jpegs = results.read_crops(store, file.content, track)
+                crops = [images.decode_image(jpeg, "a crop") for jpeg in jpegs]
+                yield statistics.mode(votes[track] or [""]), crops
 
 
 def _embed(tracks: list[Track]) -> np.ndarray:
@@ -107,11 +128,12 @@ def _measure(species: np.ndarray, embeddings: np.ndarray, scenario: str, count: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("truth", type=Path)
-    parser.add_argument("videos", type=Path)
+    parser.add_argument("footage", type=Path, help="the videos, or the workdir of their survey")
     parser.add_argument("--cache", type=Path, required=True, help="an .npz file for embeddings")
     args = parser.parse_args()
     if not args.cache.exists():
-        tracks = list(_true_tracks(_read_truth(args.truth), args.videos))
+        read = _surveyed_tracks if (args.footage / "survey.sqlite").exists() else _true_tracks
+        tracks = list(read(_read_truth(args.truth), args.footage))
         np.savez(args.cache, species=[label for label, _ in tracks], embeddings=_embed(tracks))
     species, embeddings = (np.load(args.cache)[key] for key in ("species", "embeddings"))
     counts = collections.Counter(species[species != ""].tolist())

@@ -16,7 +16,7 @@ from fishjax.media.discovery import is_video
 from fishjax.media.user_tables import Row, parse_table
 from fishjax.progress import log
 from fishjax.survey.deployments import Deployment, match_cell
-from fishjax.survey.naming import UNNAMED, nearly_same
+from fishjax.survey.naming import UNNAMED, clean_name, nearly_same
 
 
 class Sample(NamedTuple):
@@ -95,11 +95,14 @@ def parse_manual(
     headers = itertools.product(("file", "deployment", "opcode"), ("maxn", "count"))
     rows = parse_table(content, source, *headers, ("filename", "frame", "imagecol", "number"))
     points = any({"pointindex", "imagecol"} & row.cells.keys() for row in rows)
+    has_species = any(map(eventmeasure.species_name, rows))
     by_name = {deployment.name: deployment for deployment in deployments}
     found: dict[tuple[Sample, str], ManualCount] = {}
     for row in eventmeasure.read_points(rows) if points else rows:
         sample = _sample(row, names, by_name)
-        label = " ".join((row.text("label") or eventmeasure.species_name(row)).split())
+        label = clean_name(row.text("label") or eventmeasure.species_name(row))
+        if points and has_species and not label:
+            label = UNNAMED  # One fish of no species, where a blank label would mean all fish.
         number = row.whole("maxn" if "maxn" in row.cells else "count")
         count = ManualCount(row.where, sample, label, number, points)
         if (first := found.setdefault((sample, label.casefold()), count)) is not count:
@@ -133,13 +136,12 @@ def _by_label(rows: list[ManualCount], labels: Collection[str]) -> dict[str, int
     """One sample's manual counts by the survey's labels, or their sum if it has no species."""
     known = {label.casefold(): label for label in ("", *labels)}
     unknown = [row for row in rows if row.label.casefold() not in known]
-    pooled = bool(unknown) and len(labels) == 1
+    pooled = bool(unknown) and known.keys() == {"", UNNAMED}
     sample = rows[0].sample
     has_moment = sample.frame is not None or sample.time is not None
     if pooled and (has_moment or not is_video(Path(sample.files[0]))):
-        if rows[0].from_points or all(row.label for row in rows):
-            return {"": sum(row.manual for row in rows)}
-        return {"": next(row.manual for row in rows if not row.label)}
+        totals = [row for row in rows if not row.label]
+        return {"": sum(row.manual for row in totals or rows)}
     for row in unknown:
         # The MaxNs of several species do not add up to that of all fish.
         if pooled or (not row.from_points and any(nearly_same(row.label, x) for x in labels)):
@@ -182,4 +184,6 @@ def compare(
         for label, number in theirs.items():
             own = ours.get(label, 0)
             compared.append(Compared(sample.name, label, frame, number, own, own - number))
+    if unknown := sorted({row.label for row in compared} - {"", *labels}):
+        log.warning("The survey has no such label, so it counts 0 of: %s.", ", ".join(unknown))
     return compared

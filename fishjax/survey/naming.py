@@ -4,6 +4,7 @@ import collections
 import difflib
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
@@ -36,11 +37,17 @@ class TrackName(NamedTuple):
     suggestion_score: float | None = None
 
 
+def clean_name(text: str) -> str:
+    """A name with single spaces and composed accents. R's `NA` for a blank cell is no name."""
+    name = " ".join(unicodedata.normalize("NFC", text).split())
+    return "" if name in ("NA", "N/A", "#N/A") else name
+
+
 def parse_names(content: bytes, source: str) -> dict[int, str]:
     """The name of each track in a `track,species` table. `source` is what messages call it."""
     names: dict[int, str] = {}
     for row in parse_table(content, source, ("track", "species")):
-        if species := " ".join(row.text("species").split()):
+        if species := clean_name(row.text("species")):
             track = row.whole("track")
             if names.setdefault(track, species).casefold() != species.casefold():
                 raise InputError(
@@ -50,7 +57,7 @@ def parse_names(content: bytes, source: str) -> dict[int, str]:
 
 
 def nearly_same(first: str, second: str) -> bool:
-    """Whether two names differ by a letter or two, other than as `sp1` and `sp2` or `cod A` do."""
+    """Whether two names differ by a letter or two. A last number or lone letter is not compared."""
     first, second = (re.sub(r"\d+$| \w$", "", name.casefold()) for name in (first, second))
     steps = difflib.SequenceMatcher(None, first, second).get_opcodes()
     edits = sum(max(b - a, d - c) for step, a, b, c, d in steps if step != "equal")

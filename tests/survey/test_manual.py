@@ -69,6 +69,12 @@ def test_points_are_summed_for_each_frame(caplog):
         assert compared(table, labels=["fish"]) == [("a2.mp4", "", 10, 6, 7)]
 
 
+def test_a_point_with_no_species_is_one_unnamed_fish():
+    points = POINTS.replace("Labridae\tCoris\tjulis", "\t\t")
+    assert ("a2.mp4", "fish", 10, 2, 0) in compared(points)
+    assert compared(points, labels=["fish"]) == [("a2.mp4", "", 10, 6, 7)]
+
+
 def test_a_deployment_with_a_failed_file_is_left_out():
     assert compared("file,maxn\nA,6", counts={"a1.mp4": COUNTS["a1.mp4"]}) == []
 

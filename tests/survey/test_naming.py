@@ -90,6 +90,7 @@ def test_a_model_that_knows_species_is_only_corrected():
 
 
 def test_a_table_gives_each_track_one_name():
-    assert parse_names(b"Track;Species\n1;sea  bream\n2;\n", "names.csv") == {1: "sea bream"}
+    table = "Track;Species\n1;sea  bream\n2;\n3;NA\n4;se\u0301riole".encode()
+    assert parse_names(table, "names.csv") == {1: "sea bream", 4: "s\u00e9riole"}
     with pytest.raises(InputError, match="line 3: track 1 is both cod and eel"):
         parse_names(b"track,species\n1,cod\n1,eel", "names.csv")
