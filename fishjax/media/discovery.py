@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from fishjax.media import video
+from fishjax.media.containers import can_decode
 from fishjax.media.files import IMAGE_SUFFIXES, WORKDIR_MARK, is_output, list_files
 from fishjax.progress import log
 
@@ -48,7 +48,7 @@ def _cause_to_leave_out(path: Path) -> str | None:
     suffix = path.suffix.lower()
     if suffix in _CAUSE_BY_SUFFIX:
         return _CAUSE_BY_SUFFIX[suffix]
-    return None if suffix in _FOOTAGE_SUFFIXES or video.can_decode(path) else _NOT_FOOTAGE
+    return None if suffix in _FOOTAGE_SUFFIXES or can_decode(path) else _NOT_FOOTAGE
 
 
 def _has_later_pages(path: Path) -> bool:
