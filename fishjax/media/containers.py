@@ -14,8 +14,11 @@ from av.container import InputContainer
 from fishjax.errors import InputError
 
 _LOCAL = {"protocol_whitelist": "file"}  # A file can be a playlist, which names places to fetch.
-# FFmpeg draws text as pictures, follows playlists, and shows the thumbnail of a TIFF-based RAW.
-_NOT_VIDEO_FORMATS = ("tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "tiff_pipe")
+_NOT_VIDEO_FORMATS = (
+    *("tty", "bin", "xbin", "adf", "idf"),  # Text, which FFmpeg draws as pictures.
+    *("concat", "hls", "dash"),  # Playlists.
+    *("tiff_pipe", "mjpeg"),  # These find the thumbnails in RAW files and the photos in documents.
+)
 _MAX_GAP = 10  # Seconds. As in FFmpeg's own tool, a longer gap in an MPEG stream is a new clock.
 
 
@@ -31,6 +34,8 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream):
                 raise InputError(f"{path} has no video track.")
+            if stream.cctx is None:
+                raise InputError(f"{path} is in a codec that FFmpeg cannot decode.")
             yield container, stream
     except av.FFmpegError as error:
         raise InputError(f"{path} is not a video, or is damaged: {error.strerror}") from error
@@ -42,8 +47,8 @@ def can_decode(path: Path) -> bool:
         return False
     with contextlib.suppress(InputError, OSError), open_video(path) as (container, stream):
         is_cover = stream.disposition & av.stream.Disposition.attached_pic
-        if container.format.name not in _NOT_VIDEO_FORMATS and not is_cover:
-            return stream.cctx is not None and stream.cctx.width > 0
+        is_video = container.format.name not in _NOT_VIDEO_FORMATS and not is_cover
+        return is_video and stream.cctx.width > 0
     return False
 
 
@@ -54,16 +59,14 @@ def _is_timed_by_count(container: InputContainer, stream: av.VideoStream) -> boo
     return bool(container.format.flags & av.format.Flags.no_timestamps.value)
 
 
-def timestamp(
-    container: InputContainer, stream: av.VideoStream, frame: av.VideoFrame
-) -> int | None:
-    """The time of a frame decoded from `read_packets`, in ticks from an arbitrary origin.
+def timestamp_field(container: InputContainer, stream: av.VideoStream) -> str:
+    """Which attribute, "pts" or "dts", gives the time of a frame decoded from `read_packets`.
 
     Where no presentation times are stored, FFmpeg's guesses put B-frames out of order. There it
     is the decoding time of the packet that released the frame, which lags by a constant delay.
     """
     is_untimed = container.format.name in ("avi", "asf") or _is_timed_by_count(container, stream)
-    return frame.dts if is_untimed else frame.pts
+    return "dts" if is_untimed else "pts"
 
 
 def frame_rate(stream: av.VideoStream) -> Fraction:

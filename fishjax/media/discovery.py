@@ -16,6 +16,7 @@ _FOOTAGE_SUFFIXES = (
     *IMAGE_SUFFIXES,
     *(".mp4", ".m4v", ".mov", ".3gp", ".insv", ".360", ".avi", ".mkv", ".webm", ".flv", ".mxf"),
     *(".mts", ".m2ts", ".m2t", ".ts", ".mpg", ".mpeg", ".vob", ".wmv", ".asf", ".h264", ".h265"),
+    *(".mjpg", ".mjpeg"),
 )
 _MULTI_PAGE_SUFFIXES = (".tif", ".tiff", ".png", ".webp", ".heic", ".heif", ".hif", ".avif")
 _NOT_FOOTAGE = "not a picture or video that can be decoded"
@@ -27,6 +28,7 @@ _CAUSE_BY_SUFFIX = {
         (".dng", ".gpr", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".orf", ".rw2", ".raf", ".pef"),
         "a RAW picture, which must first be exported as JPEG or TIFF",
     ),
+    **dict.fromkeys((".zip", ".tar", ".7z", ".rar"), "an archive, which must first be unpacked"),
     **dict.fromkeys((".txt", ".csv", ".json", ".xml", ".xmp", ".srt", ".ico"), _NOT_FOOTAGE),
 }
 _MAX_LOGGED_NAMES = 100

@@ -49,7 +49,8 @@ def list_files(root: Path) -> dict[str, Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    found, visited = {}, set()
+    found: dict[str, Path] = {}
+    visited = set()
     for location, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(location)
         visited.add(folder.resolve())

@@ -16,6 +16,10 @@ from fishjax.errors import InputError
 from fishjax.media.files import write_file
 
 MAX_PIXELS = 160_000_000
+_LOSSLESS_OPTIONS: dict[str, dict] = {
+    "WEBP": {"lossless": True},
+    "TIFF": {"compression": "tiff_lzw"},
+}
 Rgb = UInt8[np.ndarray, "h w 3"]
 Mask = Bool[np.ndarray, "h w"]
 
@@ -130,10 +134,8 @@ def encode_image(image: np.ndarray, suffix: str, quality: int = 95) -> bytes:
     pixels = image.astype(np.uint8) * 255 if image.dtype == bool else image
     if suffix.lower() not in (".jpg", ".jpeg", ".png"):  # OpenCV is faster, but has fewer formats.
         stream, image_format = io.BytesIO(), Image.registered_extensions()[suffix.lower()]
-        options = {"WEBP": {"lossless": True}, "TIFF": {"compression": "tiff_lzw"}}
-        Image.fromarray(pixels).save(
-            stream, image_format, **options.get(image_format, {"quality": quality})
-        )
+        options = _LOSSLESS_OPTIONS.get(image_format, {"quality": quality})
+        Image.fromarray(pixels).save(stream, image_format, **options)
         return stream.getvalue()
     flags = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
     return cv2.imencode(suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels, flags)[

@@ -98,6 +98,7 @@ def read_frames(path: Path) -> Iterator[VideoFrame]:
     def decode(container: InputContainer, stream: av.VideoStream) -> Iterator[VideoFrame]:
         nonlocal number, damaged, end
         first, time, tick = None, -1 / rate, to_fraction(stream.time_base)
+        field = containers.timestamp_field(container, stream)
         for packet in containers.read_packets(container, stream):
             if (start := packet.dts if packet.pts is None else packet.pts) is not None:
                 end = max(end, (start + (packet.duration or 0)) * to_fraction(packet.time_base))
@@ -106,10 +107,12 @@ def read_frames(path: Path) -> Iterator[VideoFrame]:
             except av.FFmpegError:
                 frames, number, damaged = [], number + 1, damaged + 1
             for frame in frames:
-                time += 1 / rate
-                if (timestamp := containers.timestamp(container, stream, frame)) is not None:
-                    first = timestamp * tick - time if first is None else first
-                    time = timestamp * tick - first
+                timestamp = getattr(frame, field)
+                if first is not None and timestamp is not None:
+                    time = (timestamp - first) * tick
+                else:
+                    time += 1 / rate
+                    first = first if timestamp is None else timestamp - round(time / tick)
                 yield VideoFrame(number, time, frame)
                 number += 1
 
@@ -138,15 +141,16 @@ def _frames_after_seek(path: Path, target: Fraction) -> Generator[VideoFrame]:
     """The frames from a key frame near `target` on, or none if the file cannot seek."""
     with open_video(path) as (container, stream):
         rate, tick, time = containers.frame_rate(stream), to_fraction(stream.time_base), None
+        field = containers.timestamp_field(container, stream)
         opening = next(_decode(container, stream), None)
-        if not opening or (first := containers.timestamp(container, stream, opening)) is None:
+        if not opening or (first := getattr(opening, field)) is None:
             return
         try:
             containers.seek(container, stream, first, int(target / tick))
         except av.FFmpegError:
             return
         for frame in _decode(container, stream):
-            timestamp = containers.timestamp(container, stream, frame)
+            timestamp = getattr(frame, field)
             if timestamp is not None and (time is not None or frame.key_frame):
                 time = (timestamp - first) * tick
             elif time is not None:

@@ -1,4 +1,5 @@
 import os
+import zipfile
 
 import numpy as np
 from PIL import Image
@@ -31,6 +32,10 @@ def test_the_decoder_says_what_is_video_and_the_rest_is_named(tmp_path, caplog):
         (tmp_path / name).write_bytes(clip)
     for name, kind in (("GX010001.THM", "JPEG"), ("a.NEF", "TIFF"), ("a.3fr", "TIFF")):
         Image.fromarray(FRAMES[1]).save(tmp_path / name, kind)
+    Image.fromarray(FRAMES[1]).save(tmp_path / "field notes.pdf")
+    with zipfile.ZipFile(tmp_path / "backup.zip", "w") as archive:
+        archive.write(record(tmp_path / ".a.MTS", FRAMES * 20), "a.MTS")
+    (tmp_path / ".a.MTS").unlink()
     for name in ("notes.txt", "notes.nfo", "notes.asc", "notes.md"):
         (tmp_path / name).write_text("0 0.5 0.5 0.2 0.2\n" * 400)
     (tmp_path / "list.ffconcat").write_text("ffconcat version 1.0\nfile a.mp4\n")

@@ -153,6 +153,13 @@ def test_a_cut_between_packets_is_told_by_its_last_picture(tmp_path, name, codec
             assert len(list(video.read_frames(chapter))) >= 30
 
 
+def test_an_unknown_codec_is_an_error_that_names_the_file(tmp_path):
+    path = record(tmp_path / "a.avi", panning(5))
+    path.write_bytes(path.read_bytes().replace(b"H264", b"QQQQ"))
+    with pytest.raises(InputError, match=r"a\.avi is in a codec"):
+        list(video.read_frames(path))
+
+
 def test_a_damaged_picture_is_a_warning_and_later_frames_keep_their_numbers(tmp_path, caplog):
     path = record(tmp_path / "a.avi", panning(30), codec="mjpeg", pixels="yuvj420p")
     with av.open(str(path)) as container:
