@@ -113,7 +113,9 @@ class Survey:
             numbers = frame.instances.track_ids + file.first_track
             labels = self.tracks.labels[numbers]
             fish = dataclasses.replace(frame.instances, labels=labels, track_ids=numbers)
-            yield frame._replace(instances=fish.select(labels != REJECTED))
+            if REJECTED in labels:
+                fish = fish.select(labels != REJECTED)
+            yield frame._replace(instances=fish)
 
     def counted_frames(
         self, counted: CountedFile, outlines: bool = True
@@ -165,5 +167,7 @@ class Survey:
 
 
 def _without_ignored(deployment: Deployment, frame: FrameInstances) -> FrameInstances:
+    if not deployment.ignored:
+        return frame
     fish = frame.instances
     return frame._replace(instances=fish.select(_outside_ignored(deployment, fish.boxes)))

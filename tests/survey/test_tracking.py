@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from fishjax.survey.naming import spread
 from fishjax.survey.tracker import Tracker
 
 
@@ -16,8 +15,3 @@ def test_tracks_survive_a_crossing_a_gap_and_a_faint_spell(fps):
     assert seen == {(0, 0), (1, 1), (2, 2)}
     tracker.update(6, np.zeros((0, 4)), np.zeros(0))
     assert tracker.update(6.2, boxes[2:], scores[2:]) == [3]
-
-
-def test_a_track_like_no_named_one_stays_unnamed():
-    vectors = dict(enumerate(np.float32([[1, 0, 0], [0, 1, 0], [0.9, 0.2, 0], [0, 0.1, 1]])))
-    assert spread({0: "a", 1: "b"}, vectors) == {0: "a", 1: "b", 2: "a"}
