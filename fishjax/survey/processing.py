@@ -35,8 +35,7 @@ def _detections(found: Instances) -> list[Detection]:
     votes = [[label, score] for label, score in zip(found.labels.tolist(), scores, strict=True)]
     if found.outlines is not None and found.areas is not None and found.lengths is not None:
         shapes = found.outlines, rounded(found.areas), rounded(found.lengths)
-        columns = zip(boxes, votes, *shapes, strict=True)
-        return [Detection(box, [vote], *shape) for box, vote, *shape in columns]
+        return list(map(Detection, boxes, ([vote] for vote in votes), *shapes))
     by_box: dict[tuple[float, ...], Detection] = {}
     for box, vote in zip(boxes, votes, strict=True):
         by_box.setdefault(tuple(box), Detection(box, [])).votes.append(vote)

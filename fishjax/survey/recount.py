@@ -28,7 +28,8 @@ def count_recordings(
     """
     deployed = {name for deployment in deployments for name in deployment.files}
     singles = [Deployment(name, (name,)) for name in files if name not in deployed]
-    recordings, failed = [], {}
+    recordings = []
+    failed: dict[str, str] = {}
     for deployment in sorted([*deployments, *singles], key=lambda deployment: deployment.files):
         if lost := [name for name in deployment.files if name not in files]:
             cause = f"{lost[0]}, of the same deployment, has failed or has been removed."

@@ -58,15 +58,15 @@ class EditedDataset:
 
     def _number_classes(self, store: Store, labels: Sequence[str]) -> None:
         """Once anything is edited, old classes keep their numbers and new ones come after them."""
-        self._description, self._classes_on_disk = {}, list[str]()
+        self._description: dict[str, Any] = {}
+        self._classes_on_disk: list[str] = []
         self.classes: list[str] = []
         indices: dict[str, int] = {}
         if self._edited or self._outputs.is_edited(_DESCRIPTION):
             path = self._outputs.workdir / _DESCRIPTION
             self._description, self._classes_on_disk = _read_description(path)
             indices = store.get("exported_classes", {})
-            self.classes = self._classes_on_disk or sorted(indices, key=indices.__getitem__)
-            self.classes = list(self.classes)
+            self.classes = list(self._classes_on_disk) or sorted(indices, key=indices.__getitem__)
         for label in labels:
             if label in self.classes:
                 indices[label] = self.classes.index(label)

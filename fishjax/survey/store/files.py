@@ -121,9 +121,18 @@ def identify(sources: dict[Path, Source], path: Path) -> Source:
 
 def read_rows(store: Store) -> list[FileRow]:
     """Every file that the survey has ever covered."""
+    rows = store.query("SELECT * FROM files ORDER BY id")
     return [
-        FileRow(id_, os.fsdecode(name), Path(os.fsdecode(path)), *others, json.loads(former))
-        for id_, name, path, *others, former in store.query("SELECT * FROM files ORDER BY id")
+        FileRow(
+            id_,
+            os.fsdecode(name),
+            Path(os.fsdecode(path)),
+            content,
+            first,
+            present,
+            json.loads(former),
+        )
+        for id_, name, path, content, first, present, former in rows
     ]
 
 
@@ -212,7 +221,7 @@ def _match_rows(rows: list[FileRow], footage: dict[str, Source]) -> dict[str, Fi
     matched: dict[str, FileRow] = {}
     for key in keys:
         taken = {row.id for row in matched.values()}
-        free = collections.defaultdict(collections.deque)
+        free: dict[object, collections.deque[FileRow]] = collections.defaultdict(collections.deque)
         for row in sorted(rows, key=lambda row: (not row.present, row.name)):
             if row.id not in taken:
                 free[key(row.name, row.path, row.content)].append(row)

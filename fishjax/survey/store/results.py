@@ -256,9 +256,14 @@ def read_frames(
         ends = np.searchsorted(numbers, [frame[0] for frame in batch], "right").tolist()
         for (number, time, *size), start, end in zip(batch, [0, *ends], ends, strict=False):
             own = slice(start, end)
-            shapes = (polygons[own], values[own, 8], values[own, 9]) if has_outlines else [None] * 3
             instances = Instances(
-                values[own, 4:8], values[own, 3], labels[own], *shapes, tracks[own]
+                boxes=values[own, 4:8],
+                scores=values[own, 3],
+                labels=labels[own],
+                outlines=polygons[own] if has_outlines else None,
+                areas=values[own, 8] if has_outlines else None,
+                lengths=values[own, 9] if has_outlines else None,
+                track_ids=tracks[own],
             )
             yield FrameInstances(number, time, tuple(size), instances)
 

@@ -48,12 +48,11 @@ def _process_files(
         if source.content and source.content not in finished:
             try:
                 process(target, path, source.content)
+                finished.add(source.content)
+                new += 1
             except (InputError, FileNotFoundError, PermissionError) as error:
                 source = source._replace(failure=str(error))
                 files.save_source(target, source)
-            else:
-                finished.add(source.content)
-                new += 1
         if source.failure:
             log.error("%s", source.failure)
             failed += 1
