@@ -8,7 +8,6 @@ import av
 import av.filter
 import cv2
 import numpy as np
-from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import ColorTrc
 from jaxtyping import Float, UInt16
 
@@ -78,8 +77,7 @@ def to_rgb(frame: av.VideoFrame, scale: float) -> Rgb:
 
 def orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
     """Whether the display matrix transposes a frame, and then its step along rows and columns."""
-    # `frame.side_data` would make a reference cycle, which keeps the pixels in memory.
-    stored = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    stored = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = np.frombuffer(stored, np.int32)[:5].tolist() if stored else (1, 0, 0, 0, 1)
     is_transposed = abs(b) > abs(a)
     down, across = (b, c) if is_transposed else (d, a)
