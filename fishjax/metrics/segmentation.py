@@ -25,10 +25,9 @@ def count_pixels(
     by_class = probability[~truth], probability[truth]
     bins = (np.minimum((p * _BINS).astype(np.intp), _BINS - 1) for p in by_class)
     over = [np.count_nonzero(p > threshold) for p in by_class]
-    return PixelCounts(
-        np.stack([np.bincount(indices, minlength=_BINS) for indices in bins]),
-        np.array([[len(p) - n, n] for p, n in zip(by_class, over, strict=True)]),
-    )
+    histogram = np.stack([np.bincount(indices, minlength=_BINS) for indices in bins])
+    confusion = np.array([[len(p) - n, n] for p, n in zip(by_class, over, strict=True)])
+    return PixelCounts(histogram, confusion)
 
 
 class Curve(NamedTuple):

@@ -19,7 +19,8 @@ def _shifts(padded: Array, side: int, stride: int) -> list[Array]:
     batch, height, width, channels = padded.shape
     limit = np.array([batch, height - side + 1, width - side + 1, channels])
     starts = [(0, i, j, 0) for i in range(side) for j in range(side)]
-    return [jax.lax.slice(padded, start, limit + start, (1, stride, stride, 1)) for start in starts]
+    strides = 1, stride, stride, 1
+    return [jax.lax.slice(padded, start, list(limit + start), strides) for start in starts]
 
 
 def _weighted_sum(shifts: list[Array], kernel: Kernel) -> Array:

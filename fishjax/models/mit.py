@@ -37,9 +37,8 @@ class _Block(nn.Module):
             reduce = PatchEmbed(width, self.reduction, name="reduce")
             context = nn.LayerNorm(_EPSILON, name="reduce_norm")(reduce(y))
         y, context = y.reshape(batch, -1, width), context.reshape(batch, -1, width)
-        x += dropout(
-            Attention(self.heads, name="attention")(y, context).reshape(x.shape), rate, first
-        )
+        y = Attention(self.heads, name="attention")(y, context)
+        x += dropout(y.reshape(x.shape), rate, first)
         y = Dense(4 * width, name="fc1")(nn.LayerNorm(_EPSILON, name="norm2")(x))
         y = nn.gelu(_Depthwise(name="depthwise")(y), approximate=False)
         return x + dropout(Dense(width, name="fc2")(y), rate, second), None
@@ -65,9 +64,8 @@ class MixTransformer(nn.Module):
             numbers = sum(self.depths[:stage]) + jnp.arange(depth)
             rates = _DROP_PATH * numbers / (sum(self.depths) - 1)
             # A scan compiles faster, but copies its activations, so two blocks are unrolled.
-            blocks = nn.scan(
-                _Block, {"params": 0}, split_rngs={"params": True}, unroll=2 if depth == 2 else 1
-            )
+            unroll = 2 if depth == 2 else 1
+            blocks = nn.scan(_Block, {"params": 0}, split_rngs={"params": True}, unroll=unroll)
             stage_blocks = blocks(self.heads[stage], 8 >> stage, train, name=f"stage{stage}")
             x = nn.LayerNorm(_EPSILON, name=f"norm{stage}")(stage_blocks(x, (numbers, rates))[0])
             maps.append(x)

@@ -50,10 +50,8 @@ class Student(EncoderNetwork):
         for level, width in enumerate(_WIDTHS):
             cue = space_to_depth(cue, 2) if level else cue
             cue = nn.relu(Dense(width, name=f"cue{level}")(cue))
-            lateral = Dense(width, name=f"lateral{level}")(
-                nn.standardize(maps[level], epsilon=1e-3)
-            )
-            levels.append(cue + lateral)
+            features = nn.standardize(maps[level], epsilon=1e-3)
+            levels.append(cue + Dense(width, name=f"lateral{level}")(features))
 
         # A fish can be half the image long, so the coarsest level needs a wide receptive field.
         x = nn.relu(Dense(_WIDTHS[-1], name="far")(space_to_depth(levels[-1], 2)))

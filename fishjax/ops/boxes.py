@@ -121,9 +121,8 @@ def roi_align(
 
     def weights(axis: int, length: int) -> Float[Array, "n side length"]:
         steps = (jnp.arange(2 * side) + 0.5) / (2 * side)
-        position = jnp.clip(
-            boxes[:, axis, None] + boxes[:, axis + 2, None] * steps - 0.5, 0, length - 1
-        )
+        start, extent = boxes[:, axis, None], boxes[:, axis + 2, None]
+        position = jnp.clip(start + extent * steps - 0.5, 0, length - 1)
         tent = jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(length)), 0)
         return (tent[:, ::2] + tent[:, 1::2]) / 2
 

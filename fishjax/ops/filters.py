@@ -55,9 +55,8 @@ def _stencil(
         before, after = materialize([jnp.take(x, edge, axis, mode="clip") for edge in edges])
         x = materialize(jnp.concatenate([before, x, after], axis))
         starts = range(0, 2 * radius + 1, dilation)
-        x = materialize(
-            combine([jax.lax.slice_in_dim(x, i, i + length, axis=axis) for i in starts])
-        )
+        shifted = [jax.lax.slice_in_dim(x, i, i + length, axis=axis) for i in starts]
+        x = materialize(combine(shifted))
     return x
 
 
@@ -84,9 +83,8 @@ def _low_rank_filter(x: Planes, factors: Callable[[int], tuple[ArrayLike, ArrayL
     (project_y, expand_y), (project_x, expand_x) = map(factors, x.shape[-2:])
     product = functools.partial(jnp.matmul, precision="highest")
     coefficients = product(project_y, product(materialize(x), jnp.transpose(project_x)))
-    return materialize(
-        product(materialize(product(jnp.transpose(expand_y), coefficients)), expand_x)
-    )
+    rows = materialize(product(jnp.transpose(expand_y), coefficients))
+    return materialize(product(rows, expand_x))
 
 
 def box_mean(x: Planes, side: int) -> Planes:
@@ -112,13 +110,10 @@ def wide_gaussian(x: Planes, sigma: float) -> Planes:
     """
 
     def cosines(length: int) -> tuple[np.ndarray, np.ndarray]:
-        frequencies = (
-            np.pi / length * np.arange(min(int(1.5 * length / sigma) + 1, length))[:, None]
-        )
-        basis = np.cos(frequencies * (np.arange(length) + 0.5))
-        damped = (
-            basis * np.exp(-0.5 * (sigma * frequencies) ** 2) * (1 + (frequencies > 0)) / length
-        )
+        count = min(int(1.5 * length / sigma) + 1, length)
+        omega = np.pi / length * np.arange(count)[:, None]
+        basis = np.cos(omega * (np.arange(length) + 0.5))
+        damped = basis * np.exp(-0.5 * (sigma * omega) ** 2) * (1 + (omega > 0)) / length
         return damped.astype(np.float32), basis.astype(np.float32)
 
     return _low_rank_filter(x, cosines)

@@ -29,9 +29,8 @@ def matching_tables(counts: Int[Array, " levels"], target: Int[Array, " levels"]
     cdf, target_cdf = materialize(sums / jnp.maximum(sums[:, -1:], 1))
     # G⁻¹ is linear between the two nearest levels that occur in the target.
     above = jnp.searchsorted(target_cdf, cdf, "right")
-    below = jnp.searchsorted(
-        target_cdf, jnp.maximum(take(target_cdf, jnp.maximum(above - 1, 0)), 1e-12)
-    )
+    previous = take(target_cdf, jnp.maximum(above - 1, 0))
+    below = jnp.searchsorted(target_cdf, jnp.maximum(previous, 1e-12))
     below = jnp.minimum(below, LEVELS - 1)
     above = jnp.where(above == LEVELS, below, above)
     low, high = take(target_cdf, below), take(target_cdf, above)
@@ -66,11 +65,9 @@ def _match(
     matched = look_up(tables, image, jnp.arange(len(channels)) * LEVELS)
     if mask is not None:
         matched = jnp.where(mask[..., None], materialize(matched), image)
-    return (
-        matched
-        if reference_mask is None
-        else jnp.where(reference_mask.any(), materialize(matched), image)
-    )
+    if reference_mask is not None:
+        matched = jnp.where(reference_mask.any(), materialize(matched), image)
+    return matched
 
 
 def match_histograms(
@@ -97,7 +94,5 @@ def match_histograms(
     source, other = (jnp.atleast_3d(jnp.asarray(x)) for x in (image, reference))
     if source.shape[2] != other.shape[2]:
         raise ValueError(f"{jnp.shape(image)} and {jnp.shape(reference)} differ in their channels.")
-    matched = _match(
-        source, other, _checked_mask(source, mask), _checked_mask(other, reference_mask)
-    )
-    return matched.reshape(jnp.shape(image))
+    masks = _checked_mask(source, mask), _checked_mask(other, reference_mask)
+    return _match(source, other, *masks).reshape(jnp.shape(image))

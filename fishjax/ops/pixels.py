@@ -42,9 +42,8 @@ def to_dtype(image: Float[Array, "*shape"], dtype: DTypeLike) -> Shaped[Array, "
 def pack(channels: Sequence[Array]) -> UInt32[Array, "*shape"]:
     """Returns up to four 8-bit channels as one uint32 a pixel, which a CPU can vectorise."""
     levels = (x if x.dtype == jnp.uint8 else _levels(x).astype(jnp.int32) for x in channels)
-    return functools.reduce(
-        jnp.bitwise_or, (x.astype(jnp.uint32) << 8 * c for c, x in enumerate(levels))
-    )
+    shifted = (x.astype(jnp.uint32) << 8 * c for c, x in enumerate(levels))
+    return functools.reduce(jnp.bitwise_or, shifted)
 
 
 def channel(words: UInt32[Array, "*shape"], number: int) -> Float[Array, "*shape"]:

@@ -150,15 +150,14 @@ def tps_warp_points(
     step_sizes = jnp.array([0, 0.125, 0.25, 0.5, 1])[:, None]
 
     def invert(point: Array) -> Array:
+        def residual(guess: Array) -> Array:
+            return tps_apply(backward, guess) - point
+
         def newton_step(_: Array, guess: Array) -> Array:
-            jacobian = jax.jacfwd(lambda p: tps_apply(backward, p))(guess)
-            step = jnp.linalg.solve(
-                jacobian + 1e-6 * jnp.eye(2), tps_apply(backward, guess) - point
-            )
+            jacobian = jax.jacfwd(residual)(guess)
+            step = jnp.linalg.solve(jacobian + 1e-6 * jnp.eye(2), residual(guess))
             candidates = guess - step_sizes * jnp.nan_to_num(step)
-            return candidates[
-                jnp.nanargmin(jnp.sum((tps_apply(backward, candidates) - point) ** 2, -1))
-            ]
+            return candidates[jnp.nanargmin(jnp.sum(residual(candidates) ** 2, -1))]
 
         return jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, tps_apply(forward, point))
 

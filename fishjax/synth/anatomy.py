@@ -73,10 +73,8 @@ def anatomy(draw: Sampler, size: int) -> Anatomy:
     """Returns a random body shape in a random pose, ray-marched into a square image."""
     depth = 0.15 + 0.62 * draw(0, 1) ** 0.5 * draw(0.3, 1)
     back_share, peduncle = draw(0.44, 0.62), draw(0.03, 0.05) + 0.04 * depth
-    back, belly = (
-        _profile(draw, depth * back_share, peduncle),
-        _profile(draw, depth * (1 - back_share), peduncle),
-    )
+    back = _profile(draw, depth * back_share, peduncle)
+    belly = _profile(draw, depth * (1 - back_share), peduncle)
     girth = draw(0.055, 0.085) + 0.06 * depth
     tail_length, tail_span = draw(0.14, 0.3), draw(0.07, 0.15) + 0.18 * depth
     yaw = jnp.sign(draw(-1, 1)) * (draw(0, 0.55) + sometimes(draw, 0.35, 0.2, 0.8))

@@ -29,16 +29,13 @@ def _light(draw: Sampler, fish: Array, water: Float[Array, "3"]) -> Recolour:
     desaturation = draw(0, 0.7)
     light = log_uniform(draw, 0.28, 1.7) * (water + draw(0, 0.25) * (water.mean() - water))
     transmission = draw(0.25, 0.95)
-    gain, haze = materialize(
-        (transmission * light / jnp.maximum(fish.mean(), 0.02), (1 - transmission) * water)
-    )
+    gain = transmission * light / jnp.maximum(fish.mean(), 0.02)
+    gain, haze = materialize((gain, (1 - transmission) * water))
 
     def lit(colour: Channels) -> Channels:
         grey = sum(colour) / 3
-        return [
-            jnp.clip(haze[c] + gain[c] * (x + desaturation * (grey - x)), 0, 1)
-            for c, x in enumerate(colour)
-        ]
+        dulled = [x + desaturation * (grey - x) for x in colour]
+        return [jnp.clip(haze[c] + gain[c] * x, 0, 1) for c, x in enumerate(dulled)]
 
     return lit
 
@@ -55,15 +52,14 @@ def colouring(
     It is fitted at the fish's sample points, where the frame has the colours `water`. The fish is
     matched to the `target` histograms, or to the water's if there are none.
     """
+    colours = _unpremultiplied(posed.rgba)
     lit: Recolour = list
     if settings.lighting:
-        lit = _light(
-            draw, _mean(_unpremultiplied(posed.rgba), posed.visible), _mean(water, posed.visible)
-        )
+        lit = _light(draw, _mean(colours, posed.visible), _mean(water, posed.visible))
     if settings.match == "none":
         return lambda rgba: lit(_unpremultiplied(rgba))
 
-    fish = materialize(lit(_unpremultiplied(posed.rgba)))
+    fish = materialize(lit(colours))
     target = histograms(water, posed.visible) if target is None else target
     tables = matching_tables(histograms(fish, posed.visible), target).ravel()
     strength = jnp.where(draw(0, 1) < settings.matched, 1, draw(0, 0.7))

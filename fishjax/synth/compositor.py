@@ -113,10 +113,8 @@ def composite(
     sources = jnp.minimum((numbers[:max_fish, 0] * len(bank)).astype(int), len(bank) - 1)
 
     def paste(index: Array, canvas: Canvas) -> Canvas:
-        draw, uniforms = (
-            sampler_from(numbers[index, 1:_DRAWS]),
-            numbers[index, _DRAWS:].reshape(-1, 2),
-        )
+        draw = sampler_from(numbers[index, 1:_DRAWS])
+        uniforms = numbers[index, _DRAWS:].reshape(-1, 2)
         beside = jnp.array([-1, -1])
         if settings.huddle:
             occupied = (canvas[:height:4, :width:4] >> 24 > 0) | (confidence[::4, ::4] > 0.5)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fishjax import ops
-from fishjax.data.frames import Frame
+from fishjax.data.frames import BoxedFrame, Frame
 from fishjax.errors import InputError
 from fishjax.media.images import encode_image
 from fishjax.media.workdir import refuse_changes
@@ -94,7 +94,7 @@ def test_a_crop_keeps_its_boxes_on_its_fish_and_its_plate_in_register():
     cv2.ellipse(image, (60, 50), (24, 12), 0, 0, 360, (255, 0, 0), -1)
     truth = Annotations(np.float32([[36, 38, 49, 25]]), np.zeros(1, int), np.zeros(1, bool))
     files = [lambda x=x: encode_image(x, ".png") for x in (image, plate)]
-    frame = Frame("a", files[0], truth=truth, size=(120, 200), read_plate=files[1])
+    frame = BoxedFrame(Frame("a", files[0], read_plate=files[1]), truth, (120, 200))
     batch = DetectorBatches(
         [frame], DetectorAugmentation((60, 100), (64, 96), (0.7, 1.4), 90, 0.5, 0.5), 0
     ).batch(range(30))

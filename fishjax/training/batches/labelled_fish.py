@@ -89,9 +89,8 @@ def species_bank(split: BoxSplit) -> tuple[UInt8[np.ndarray, "n s s 4"], Int[np.
     for label, name in enumerate(progress(split.classes, "Cutting out fish")):
         paths = evenly_spaced(split.samples.get(name, []), 2 * quota // 3)
         crops = [images.decode_image(path.read_bytes(), path) for path in paths]
-        crops += [
-            crop.copy() for crop in _read_crops(evenly_spaced(by_label[label], quota - len(paths)))
-        ]
+        boxes = evenly_spaced(by_label[label], quota - len(paths))
+        crops += [crop.copy() for crop in _read_crops(boxes)]
         if crops:  # GrabCut can lose a pale fin, so a third of the crops skip it.
             fish[label] = [_cutout(crop, outlined=i % 3 > 0) for i, crop in enumerate(crops)]
     count = max(map(len, fish.values()))

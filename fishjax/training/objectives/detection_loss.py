@@ -56,9 +56,8 @@ def _match(
     iou *= targets.labels[:, None] >= 0
     best, nearest = iou.max(0), iou.argmax(0)
     background = (best < low) & ~ignored.any(0)
-    return MatchedBoxes(
-        boxes, best >= high, background, jax.tree.map(lambda x: x[nearest], targets)
-    )
+    target = jax.tree.map(lambda x: x[nearest], targets)
+    return MatchedBoxes(boxes, best >= high, background, target)
 
 
 def match_anchors(anchors: Float[Array, "a 4"], targets: Targets) -> MatchedBoxes:
