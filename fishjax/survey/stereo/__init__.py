@@ -1,0 +1,1 @@
+"""Fish lengths from a pair of calibrated cameras."""
