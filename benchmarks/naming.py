@@ -33,7 +33,7 @@ from fishjax.survey.tracker import Tracker
 type Truth = dict[str, dict[int, list[tuple[str, list[float]]]]]  # By file and frame.
 type Track = tuple[str, list[images.Rgb]]  # The true species, or "" if it is not known; and crops.
 
-_NAMES = 1, 5, 20, 60
+_NAMES = 1, 5, 20, 60, 120
 _SCENARIOS = "any", "the 3 commonest", "a random half", "all but the commonest", "the commonest"
 _DRAWS = 100
 _SIDE = 112

@@ -17,25 +17,28 @@ _CHUNK = 2048  # Tracks that are compared at once, and the size of the sample th
 
 def _predict(
     units: Float[np.ndarray, "n d"], named: Int[np.ndarray, " k"], targets: Float[np.ndarray, "k c"]
-) -> tuple[Float[np.ndarray, "n c"], Float[np.ndarray, "n c"]]:
-    """For each track and class: the regression's score, and how often neighbours have that name.
+) -> tuple[Float[np.ndarray, "n c"], ...]:
+    """Three measures of each track for each class. A track's own name enters none of them.
 
-    A track's own name enters neither. For the regression, that is Rasmussen and Williams (2006),
-    equation 5.12.
+    They are the regression's score; the similarity of the nearest track with that name; and the
+    share of the track's neighbours, weighted by the squared kernel, that have that name.
     """
     examples, sample = units[named], units[:: 1 + len(units) // _CHUNK]
     gram = np.exp(_SHARPNESS * (examples @ examples.T - 1))
     inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(named)))
     weights = inverse @ targets
-    scores, rates = np.zeros((2, len(units), targets.shape[1]), np.float32)
+    scores, nearest, shares = np.zeros((3, len(units), targets.shape[1]), np.float32)
     for start in range(0, len(units), _CHUNK):
         chunk = slice(start, start + _CHUNK)
         kernels = [np.exp(_SHARPNESS * (units[chunk] @ x.T - 1)) for x in (examples, sample)]
         scores[chunk] = kernels[0] @ weights
+        # A kernel of 1 is the track itself, or a copy of it.
         near_named, near_any = (np.where(k < 0.999, k**2, 1e-9) for k in kernels)
-        rates[chunk] = near_named @ targets / near_any.sum(1, keepdims=True)
+        nearest[chunk] = np.stack([near_named[:, t > 0].max(1, initial=0) for t in targets.T], 1)
+        shares[chunk] = near_named @ targets / near_any.sum(1, keepdims=True)
+    # The closed form of leave-one-out regression.
     scores[named] = targets - weights / np.diag(inverse)[:, None]
-    return scores, rates
+    return scores, nearest, shares
 
 
 def _chance_right(
@@ -53,15 +56,15 @@ def _chance_right(
     return np.interp(margins, grid, posterior @ expit(offset + slope * grid))
 
 
-def _chance_familiar(rates: Values, named: Int[np.ndarray, " k"]) -> Values:
-    """The chance that a track is of a species that was named, from its neighbours' naming rate.
+def _chance_familiar(closeness: Values, named: Int[np.ndarray, " k"]) -> Values:
+    """The chance that a track is of a species that was named, from its closeness to the names.
 
     If the names are a fair sample of the tracks, named tracks rank evenly among the others by
-    that rate. A species that no one named fills the low ranks, and pushes the named tracks up. So
+    closeness. A species that no one named fills the low ranks, and pushes the named tracks up. So
     the density of named tracks over the ranks, fitted as a soft step, is the chance.
     """
-    others = np.sort(np.delete(rates, named))
-    ranks = np.searchsorted(others, rates) / len(others)
+    others = np.sort(np.delete(closeness, named))
+    ranks = np.searchsorted(others, closeness) / len(others)
     steps = np.meshgrid(np.linspace(-0.5, 1.2, 35), [0.05, 0.1, 0.2, 0.4])
     middle, width = (x.reshape(-1, 1) for x in steps)
     grid = np.linspace(0, 1, 41)
@@ -86,13 +89,14 @@ def suggest(
     units = embeddings - embeddings.mean(0)
     units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-9
     targets = np.eye(species.max() + 2)[species]
-    scores, rates = _predict(units, named, targets)
+    scores, nearest, shares = _predict(units, named, targets)
     guesses = scores[:, :-1].argmax(1)
     guessed = np.arange(len(units)), guesses
     best = scores[guessed]
     scores[guessed] = -np.inf
     chances = _chance_right(best - scores.max(1), named, guesses[named] == species)
+    chances *= np.minimum(*(_chance_familiar(x[guessed], named) for x in (nearest, shares)))
     # Only named tracks of other kinds can show that a species is told apart from them. Laplace's
     # rule of succession says how far that many can be trusted.
     others = len(named) - targets.sum(0)[guesses]
-    return guesses, chances * _chance_familiar(rates[guessed], named) * (others + 1) / (others + 2)
+    return guesses, chances * (others + 1) / (others + 2)
