@@ -112,6 +112,16 @@ def test_a_file_counts_once_under_nested_roots(survey, data, out, predictions, w
     assert len(maxn(out)) == 3 and len(predictions) == 15 + 5 + 1
 
 
+def test_a_remembered_pattern_takes_in_an_added_chapter(survey, data, out, write):
+    assert survey(deployments=write("plan.csv", "files,deployment\na*.mp4,Drop\n")) == 0
+    record(data / "a2.mp4", dive(20), RATE)
+    assert survey() == 0
+    assert [row["deployment"] for row in table(out / "maxn.csv")] == ["Drop", ODD, "still.png"]
+    (data / "a.mp4").unlink()
+    assert survey() == 1
+    assert "has been removed" in (out / "report.html").read_text("utf-8")
+
+
 def test_identical_files_are_both_counted_and_processed_once(
     survey, data, out, predictions, caplog
 ):

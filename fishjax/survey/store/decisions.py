@@ -4,6 +4,7 @@ import datetime
 import getpass
 import json
 import os
+import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -60,15 +61,19 @@ def current_names(store: Store, table: UserTable) -> dict[str, str]:
     """Today's name for each file name that a remembered table may use.
 
     A table was written for the names that the files had when it was given. A file that has since
-    been removed keeps its old name. One that has since been added is listed by its own, so that a
-    pattern can match it, unless folders have changed and the pattern would mean something else.
+    been removed keeps its old name. One that has since been added is listed too, so that a pattern
+    can match it, if its name starts from the same folder as the table's names do.
     """
-    present = {row.id: row.name for row in files.read_rows(store) if row.present}
-    names = {name: present.get(id_, name) for name, id_ in (table.file_ids or {}).items()}
-    if any(then.rpartition("/")[0] != now.rpartition("/")[0] for then, now in names.items()):
-        return names
-    listed = set(names.values())
-    return {name: name for name in present.values() if name not in listed} | names
+    present = {row.id: row for row in files.read_rows(store) if row.present}
+    if table.file_ids is None:
+        return {row.name: row.name for row in present.values()}
+    names, roots = {}, set()
+    for name, id_ in table.file_ids.items():
+        row = present.pop(id_, None)
+        names[name] = row.name if row else name
+        if row and posixpath.dirname(row.name) == posixpath.dirname(name):
+            roots.add(row.root)
+    return {row.name: row.name for row in present.values() if row.root in roots} | names
 
 
 def read_names(store: Store, origin: str | None = None) -> dict[int, str]:
