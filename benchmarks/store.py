@@ -21,11 +21,10 @@ import numpy as np
 from fishjax.config.defaults import default_config
 from fishjax.config.loading import to_settings
 from fishjax.media import images, video
-from fishjax.survey.counting import Survey
+from fishjax.survey.counting import read_survey
 from fishjax.survey.recount import count_recordings, recount
-from fishjax.survey.store import decisions, files, results
+from fishjax.survey.store import edits, files, results
 from fishjax.survey.store.database import STORE_NAME, Store, open_store, remember_settings
-from fishjax.survey.tracks import label_tracks
 
 FPS, FISH_PER_FRAME, FRAMES_PER_VIDEO, FRAMES_PER_TRACK = 5, 10, 5000, 4
 SIZE = 1080, 1920
@@ -92,7 +91,7 @@ def time_look_ups(store: Store) -> None:
             list(results.read_frames(store, file.content, first=frame, last=frame))
     with timed("saving a name", len(numbers)):
         for number in numbers:
-            decisions.name_track(store, number, "cod", "benchmark")
+            edits.compare_names(store, {number: "cod"}).save(store)
 
 
 def main() -> None:
@@ -108,8 +107,8 @@ def main() -> None:
         )
         with timed("counts and MaxN"):
             present = files.read_files(store)
-            labels = label_tracks(store, present.values(), {}, no_embeddings)
-            recordings, _ = count_recordings(Survey(store, labels, 0.5), present, [])
+            survey = read_survey(store, present.values(), [], 0.5, no_embeddings)
+            recordings, _ = count_recordings(survey, present, [])
             assert {recording.peaks["fish"].maxn for recording in recordings} == {FISH_PER_FRAME}
         with timed("counts, and all tables, exports and the report"):
             recount(store, settings, {}, no_embeddings, {}, {})

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -52,6 +53,8 @@ def rows(
         *rounded(fish.boxes.T),
     ]
     if outlines:
-        columns += [blank if c is None else rounded(c) for c in (fish.areas, fish.lengths)]
+        for sizes in (fish.areas, fish.lengths):  # A fish that a person drew as a box has NaN.
+            known = () if sizes is None else rounded(sizes)
+            columns.append([None if math.isnan(size) else size for size in known] or blank)
         columns.append(blank if fish.outlines is None else map(polygon_text, fish.outlines))
     return zip(*columns, strict=False)

@@ -1,20 +1,28 @@
 """Counts for each frame, and MaxN for each recording: a deployment, or a file that is in none."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from fishjax.structures import FrameInstances
+from fishjax.structures import FrameInstances, Instances
+from fishjax.survey import naming, tracks
+from fishjax.survey.corrections import CorrectedFrame, Corrections, MarkedFish
 from fishjax.survey.deployments import Deployment
 from fishjax.survey.store import results
 from fishjax.survey.store.database import Store
+from fishjax.survey.store.edits import Edit
 from fishjax.survey.store.files import SurveyFile
-from fishjax.survey.tracks import REJECTED, TrackLabels
+from fishjax.survey.tracks import REJECTED, Embed, TrackLabels
 
 DOUBT_MARGIN = 0.25  # A score this close to the threshold is in doubt.
+_CORRECTED_SCORE = 1.0  # Of every fish in a frame that a person has corrected.
+_DETECTION_FIELDS = [
+    *(("frame", np.int64), ("track", np.int64), ("score", float), ("model_score", float)),
+    *(("box", float, 4), ("label", np.int64)),
+]
 
 
 class TrackSpan(NamedTuple):
@@ -38,19 +46,36 @@ class CountedFile(NamedTuple):
     counts: dict[str, Int[np.ndarray, " n"]]  # For each label that occurs.
     doubts: Float[np.ndarray, " n"]  # High where many scores are close to the threshold.
     tracks: list[TrackSpan]  # Those that count, and those that would if they were not rejected.
+    auto_maxn: dict[str, int]  # By label, with no fish added, deleted or rejected.
+
+    def count_at(self, frame: int, label: str) -> int | None:
+        """How many fish of a label a frame has, or None if that frame is not counted."""
+        index = np.searchsorted(self.frames, frame)
+        if index == len(self.frames) or self.frames[index] != frame:
+            return None
+        return int(self.counts[label][index]) if label in self.counts else 0
 
 
 class Peak(NamedTuple):
-    """MaxN, and the first frame that has it."""
+    """MaxN, and the first frame that has it, or else the frame on which it was verified."""
 
     maxn: int
     counted: CountedFile
     frame: int
 
 
+class Verified(NamedTuple):
+    """A MaxN that a person has verified, which may be 0. `time` is in UTC, as ISO 8601."""
+
+    peak: Peak
+    author: str
+    time: str
+
+
 class Recording(NamedTuple):
     deployment: Deployment
     files: list[CountedFile]
+    verified: dict[str, Verified]  # By label.
 
     @property
     def frame_count(self) -> int:
@@ -58,14 +83,21 @@ class Recording(NamedTuple):
 
     @property
     def peaks(self) -> dict[str, Peak]:
-        """By label, in alphabetical order, for the labels that occur."""
+        """By label, in alphabetical order, for the labels whose MaxN is not 0.
+
+        A verified MaxN holds even if the model counts more in a frame that no one has confirmed.
+        """
         peaks: dict[str, Peak] = {}
         for counted in self.files:
             for label, counts in counted.counts.items():
                 if label not in peaks or counts.max() > peaks[label].maxn:
                     frame = int(counted.frames[counts.argmax()])
                     peaks[label] = Peak(int(counts.max()), counted, frame)
-        return dict(sorted(peaks.items()))
+        peaks |= {label: verified.peak for label, verified in self.verified.items()}
+        return {label: peaks[label] for label in sorted(peaks) if peaks[label].maxn}
+
+    def auto_maxn(self, label: str) -> int:
+        return max(counted.auto_maxn.get(label, 0) for counted in self.files)
 
     def mean_count(self, label: str) -> float:
         total = sum(int(np.sum(counted.counts.get(label, 0))) for counted in self.files)
@@ -92,18 +124,88 @@ def _spans(detections: np.ndarray, times: np.ndarray, is_over: np.ndarray) -> li
     return list(map(TrackSpan, *columns))
 
 
+def _frame_counts(index: np.ndarray, labels: np.ndarray, length: int) -> dict[int, np.ndarray]:
+    """For each label that occurs, how many fish have each frame `index`."""
+    return {
+        label: np.bincount(index[labels == label], minlength=length).astype(np.int16)
+        for label in np.unique(labels[labels != REJECTED]).tolist()
+    }
+
+
+def _corrected_instances(
+    found: Instances, matches: list[tuple[MarkedFish, int | None]], rows: np.ndarray
+) -> Instances:
+    """The fish of `rows`. One that keeps the box of a `found` fish keeps its outline too."""
+    fish = Instances(rows["box"], rows["score"], rows["label"], track_ids=rows["track"])
+    if found.outlines is None or found.areas is None or found.lengths is None:
+        return fish
+    outlines, areas, lengths = [], [], []
+    for marked, index in matches:
+        if index is not None and np.allclose(found.boxes[index], marked.box):
+            outlines.append(found.outlines[index])
+            areas.append(found.areas[index])
+            lengths.append(found.lengths[index])
+        else:
+            outlines.append(np.zeros((0, 2)))
+            areas.append(np.nan)
+            lengths.append(np.nan)
+    return dataclasses.replace(
+        fish, outlines=outlines, areas=np.array(areas), lengths=np.array(lengths)
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    """A store, read with certain track labels and a threshold that a fish's score must be over."""
+    """A store, read with people's edits and a threshold that a fish's score must be over.
+
+    All counts, tables and exports get their fish from here, so all of them follow the edits.
+    """
 
     store: Store
     tracks: TrackLabels
     threshold: float
+    corrections: Corrections
+
+    def _marked_label(
+        self, frame: CorrectedFrame, fish: MarkedFish, track: int, is_matched: bool
+    ) -> int:
+        species = self.corrections.species_in_frame(fish, track)
+        if species and species != naming.UNNAMED:
+            return self.tracks.index(species) or 0
+        label = int(self.tracks.labels[track])
+        if not is_matched and track not in self.tracks.given:
+            label = self.tracks.index(fish.seen_as) or 0
+        if label == REJECTED:  # In this frame, a person has said that it is a fish.
+            return 0 if species else REJECTED
+        # No guess, and no name that was given in another frame, adds to a confirmed count.
+        for choice in (label, self.tracks.index(fish.seen_as) or 0):
+            if choice != REJECTED and self.tracks.classes[choice].casefold() not in frame.confirmed:
+                return choice
+        return 0 if self.tracks.classes[0] == naming.UNNAMED else REJECTED
+
+    def _corrected_rows(
+        self, number: int, frame: CorrectedFrame, tracks: np.ndarray, boxes: np.ndarray
+    ) -> tuple[list[tuple[MarkedFish, int | None]], np.ndarray]:
+        """The fish of a corrected frame: as matches to the model's, and as rows of detections."""
+        matches, rows = frame.match(tracks, boxes), []
+        for fish, index in matches:
+            track = fish.track if index is None else int(tracks[index])
+            label = self._marked_label(frame, fish, track, index is not None)
+            rows.append((number, track, _CORRECTED_SCORE, _CORRECTED_SCORE, fish.box, label))
+        return matches, np.array(rows, _DETECTION_FIELDS)
+
+    def _read_corrected(self, file: SurveyFile, number: int, outlines: bool) -> Instances:
+        (frame,) = results.read_frames(self.store, file.content, -1, outlines, number, number)
+        found, corrected = frame.instances, self.corrections.of_file(file)[number]
+        assert found.track_ids is not None
+        numbers = found.track_ids + file.first_track
+        matches, rows = self._corrected_rows(number, corrected, numbers, found.boxes)
+        return _corrected_instances(found, matches, rows)
 
     def read_frames(
         self, file: SurveyFile, min_score: float, *span: int, outlines: bool = True
     ) -> Iterator[FrameInstances]:
-        """Frames with track numbers and labels, and without rejected tracks.
+        """Frames with track numbers, labels and corrections, and without rejected tracks.
 
         `span` is the first and the last frame, by default those of the file.
         """
@@ -113,8 +215,10 @@ class Survey:
             numbers = frame.instances.track_ids + file.first_track
             labels = self.tracks.labels[numbers]
             fish = dataclasses.replace(frame.instances, labels=labels, track_ids=numbers)
-            if REJECTED in labels:
-                fish = fish.select(labels != REJECTED)
+            if frame.number in self.corrections.of_file(file):
+                fish = self._read_corrected(file, frame.number, outlines)
+            if REJECTED in fish.labels:
+                fish = fish.select(fish.labels != REJECTED)
             yield frame._replace(instances=fish)
 
     def counted_frames(
@@ -131,6 +235,41 @@ class Survey:
         (frame,) = self.read_frames(counted.file, self.threshold - margin, number, number)
         return _without_ignored(counted.deployment, frame)
 
+    def _found(self, file: SurveyFile) -> np.ndarray:
+        """What the model found in a file, with track numbers and their labels."""
+        stored = results.read_boxes(self.store, file.content)
+        found = np.zeros(len(stored), _DETECTION_FIELDS)
+        found[list(stored.dtype.names or ())] = stored
+        found["track"] += file.first_track
+        found["label"] = self.tracks.labels[found["track"]]
+        return found
+
+    def _corrected(self, file: SurveyFile, found: np.ndarray) -> np.ndarray:
+        """`found`, with the fish of each corrected frame in place of the model's."""
+        parts, end, frames = [], 0, np.ascontiguousarray(found["frame"])
+        for number, frame in sorted(self.corrections.of_file(file).items()):
+            start, stop = np.searchsorted(frames, [number, number + 1])
+            own = found[start:stop]
+            _, rows = self._corrected_rows(number, frame, own["track"], own["box"])
+            parts += [found[end:start], rows]
+            end = stop
+        return np.concatenate([*parts, found[end:]])
+
+    def detections(self, counted: CountedFile) -> np.ndarray:
+        """The fish of the counted frames at any score, in order, with the corrections.
+
+        It is a structured array of `frame`, `track`, `score`, `model_score`, `box` and `label`.
+        """
+        detections = self._corrected(counted.file, self._found(counted.file))
+        return _counted_part(counted.deployment, counted.frames, detections)
+
+    def _auto_maxn(self, found: np.ndarray, frames: np.ndarray) -> dict[str, int]:
+        found = found[found["score"] > self.threshold]
+        model_labels = self.tracks.model_labels[found["track"]]
+        labels = np.where(found["label"] == REJECTED, model_labels, found["label"])
+        counts = _frame_counts(np.searchsorted(frames, found["frame"]), labels, len(frames))
+        return {self.tracks.classes[label]: int(own.max()) for label, own in counts.items()}
+
     def _count_file(self, file: SurveyFile, deployment: Deployment, offset: float) -> CountedFile:
         frames = results.read_frame_times(self.store, file.content)
         is_counted = [
@@ -138,24 +277,57 @@ class Survey:
             for number, time in frames.tolist()
         ]
         numbers, times = frames["frame"][is_counted], frames["time"][is_counted]
-        detections = results.read_boxes(self.store, file.content)
-        detections = detections[np.isin(detections["frame"], numbers)]
-        detections = detections[_outside_ignored(deployment, detections["box"])]
-        detections["track"] += file.first_track
+        found = self._found(file)
+        auto_maxn = self._auto_maxn(_counted_part(deployment, numbers, found), numbers)
+        detections = _counted_part(deployment, numbers, self._corrected(file, found))
 
-        index = np.searchsorted(numbers, detections["frame"])
-        labels = self.tracks.labels[detections["track"]]
+        index, labels = np.searchsorted(numbers, detections["frame"]), detections["label"]
         is_over = detections["score"] > self.threshold
-        counts = {
-            self.tracks.classes[label]: np.bincount(
-                index[is_over & (labels == label)], minlength=len(numbers)
-            ).astype(np.int16)
-            for label in np.unique(labels[is_over & (labels != REJECTED)])
-        }
+        by_label = _frame_counts(index[is_over], labels[is_over], len(numbers))
+        counts = {self.tracks.classes[label]: own for label, own in by_label.items()}
         doubt = np.maximum(DOUBT_MARGIN - np.abs(detections["score"] - self.threshold), 0)
-        doubts = np.bincount(index, doubt * (labels != REJECTED), len(numbers))
+        doubt *= (labels != REJECTED) & (detections["score"] < _CORRECTED_SCORE)
+        doubts = np.bincount(index, doubt, len(numbers))
         spans = _spans(detections, times[index], is_over)
-        return CountedFile(file, deployment, offset, numbers, times, counts, doubts, spans)
+        return CountedFile(
+            file, deployment, offset, numbers, times, counts, doubts, spans, auto_maxn
+        )
+
+    def confirmed_peaks(self, files: Iterable[CountedFile], label: str) -> list[Peak]:
+        """The counted frames in which a person has confirmed this label, highest count first."""
+        peaks = [
+            Peak(count, counted, number)
+            for counted in files
+            for number, frame in sorted(self.corrections.of_file(counted.file).items())
+            if label.casefold() in frame.confirmed
+            and (count := counted.count_at(number, label)) is not None
+        ]
+        return sorted(peaks, key=lambda peak: -peak.maxn)
+
+    def _verified(self, files: list[CountedFile], label: str) -> Verified | None:
+        """A label's verification, unless later changes have put it in doubt.
+
+        It holds while it covers all that is counted, its frame has not lost a fish, and no one
+        has since put more fish into a frame without confirming that.
+        """
+        valid = [
+            edit
+            for counted in files
+            for edit in self.corrections.verifications.get(counted.file.content, ())
+            if (edit.species or "").casefold() == label.casefold()
+            and (count := counted.count_at(edit.frame, label)) is not None
+            and count >= edit.details["maxn"]
+        ]
+        peaks = self.confirmed_peaks(files, label) if valid else []
+        if not peaks or not all(any(_covers(e, c) for e in valid) for c in files if len(c.frames)):
+            return None
+        newest = max(valid, key=lambda edit: edit.id)
+        for counted in files:
+            for number, frame in self.corrections.of_file(counted.file).items():
+                is_own = label.casefold() in frame.named_species(after=newest.id)
+                if is_own and (counted.count_at(number, label) or 0) > peaks[0].maxn:
+                    return None
+        return Verified(peaks[0], newest.author, newest.time)
 
     def count(self, deployment: Deployment, files: dict[str, SurveyFile]) -> Recording:
         """The counts of a deployment. `files` holds its files, by name."""
@@ -163,7 +335,48 @@ class Survey:
         for name in deployment.files:
             counted.append(self._count_file(files[name], deployment, offset))
             offset += files[name].seconds
-        return Recording(deployment, counted)
+        verified = {label: self._verified(counted, label) for label in self.tracks.classes}
+        return Recording(deployment, counted, {k: one for k, one in verified.items() if one})
+
+
+def read_survey(
+    store: Store,
+    files: Collection[SurveyFile],
+    edits: Iterable[Edit],
+    threshold: float,
+    embed: Embed,
+) -> Survey:
+    """The survey of `files` after `edits`. `embed` is called only if there are species to guess."""
+    corrections, classes = Corrections(store, files, edits), store.get("classes")
+    given = naming.respelt(corrections.given, classes)
+    guesses = tracks.guess_species(
+        store, files, given, lambda: tracks.read_embeddings(store, files, embed)
+    )
+    model_labels = tracks.read_model_labels(store, files)
+    labels = tracks.label_tracks(classes, model_labels, given, guesses, corrections.frame_species())
+    return Survey(store, labels, threshold, corrections)
+
+
+def coverage(recording: Recording) -> dict[str, object]:
+    """What a recording counts, for the details of a `verify` edit."""
+    spans = {
+        counted.file.content: [int(counted.frames[0]), int(counted.frames[-1])]
+        for counted in recording.files
+        if len(counted.frames)
+    }
+    return {"spans": spans, "ignored": recording.deployment.ignored}
+
+
+def _covers(edit: Edit, counted: CountedFile) -> bool:
+    first, last = edit.details["spans"].get(counted.file.content, (0, -1))
+    was_ignored = {tuple(region) for region in edit.details["ignored"]}
+    is_inside = first <= counted.frames[0] and counted.frames[-1] <= last
+    return is_inside and was_ignored <= set(counted.deployment.ignored)
+
+
+def _counted_part(deployment: Deployment, frames: np.ndarray, detections: np.ndarray) -> np.ndarray:
+    is_counted = np.isin(detections["frame"], frames)
+    return detections[is_counted & _outside_ignored(deployment, detections["box"])]
 
 
 def _without_ignored(deployment: Deployment, frame: FrameInstances) -> FrameInstances:

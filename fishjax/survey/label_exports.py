@@ -11,9 +11,10 @@ from fishjax.formats import coco, yolo
 from fishjax.media import images
 from fishjax.media.files import digest
 from fishjax.progress import progress
-from fishjax.structures import FrameInstances
+from fishjax.structures import FrameInstances, Instances
 from fishjax.survey import pictures
 from fishjax.survey.counting import CountedFile, Survey
+from fishjax.survey.store import results
 from fishjax.survey.store.edited_dataset import EditedDataset
 from fishjax.survey.store.outputs import Outputs
 
@@ -39,12 +40,23 @@ def _stem(file_name: str, content: str, frame: FrameInstances) -> str:
     return f"{split}/{stem}_{tag}_{frame.number:06}"
 
 
+def _with_outlines(fish: Instances) -> Instances:
+    """The fish, with the ellipse in its box for each that a person drew, as trainers need one."""
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    ellipse = 0.5 + 0.5 * np.stack([np.cos(angles), np.sin(angles)], 1)
+    outlines = [
+        fish.outlines[i] if fish.outlines and len(fish.outlines[i]) else box[:2] + box[2:] * ellipse
+        for i, box in enumerate(fish.boxes)
+    ]
+    return dataclasses.replace(fish, outlines=outlines)
+
+
 def export_dataset(
     survey: Survey, files: Sequence[CountedFile], outputs: Outputs, most: int
 ) -> None:
     """Writes up to `most` frames. What a user has corrected stays, and the rest is updated."""
     dataset = EditedDataset(survey.store, outputs, survey.tracks.classes)
-    entries = []
+    entries, has_outlines = [], results.has_outlines(survey.store)
     for counted, numbers in progress(list(_evenly_spaced(files, most)), "Exporting frames"):
         file, missing = counted.file, {}
         for number in numbers:
@@ -57,6 +69,7 @@ def export_dataset(
                 missing[frame.time] = path
             labels = dataset.class_indices[frame.instances.labels]
             fish = dataclasses.replace(frame.instances, labels=labels)
+            fish = _with_outlines(fish) if has_outlines else fish
             if path := outputs.stage_export(dataset.label(stem)):
                 yolo.write_labels(path, fish, frame.size)
             source = {"source": file.name, "frame": number, "time_s": round(frame.time, 4)}

@@ -5,11 +5,11 @@ import difflib
 import itertools
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from fishjax.errors import InputError
 from fishjax.media.user_tables import parse_table
@@ -17,6 +17,7 @@ from fishjax.progress import log
 from fishjax.survey.suggestions import suggest
 
 NOT_A_FISH = "not a fish"  # A track of this name is rejected, and counts nowhere.
+UNIDENTIFIABLE = "unidentifiable"  # A fish whose species a person cannot tell. It is never guessed.
 UNNAMED = "fish"  # The one class of a model that knows no species.
 MIN_CHANCE = 0.9  # Of being right, for a suggestion to become a track's label.
 
@@ -35,6 +36,15 @@ class TrackName(NamedTuple):
     named_by: Literal["user", "likeness", "model"] = "model"
     suggestion: str = ""
     suggestion_score: float | None = None
+
+
+class Guesses(NamedTuple):
+    """For each of `tracks`, the index of its likeliest `species`, and its chance of being right."""
+
+    species: Sequence[str] = ()
+    tracks: Int[np.ndarray, " n"] = np.zeros(0, int)
+    indices: Int[np.ndarray, " n"] = np.zeros(0, int)
+    chances: Float[np.ndarray, " n"] = np.zeros(0)
 
 
 def clean_name(text: str) -> str:
@@ -64,9 +74,9 @@ def nearly_same(first: str, second: str) -> bool:
     return 0 < edits <= (2 if min(len(first), len(second)) > 3 else 1)
 
 
-def _respelt(given: Mapping[int, str], known: Collection[str]) -> dict[int, str]:
-    """Names that differ only in case take the `known` spelling, or else the commonest."""
-    spellings = {name.casefold(): name for name in known}
+def respelt(given: Mapping[int, str], classes: Collection[str]) -> dict[int, str]:
+    """Names that differ only in case take the spelling of the model's class, or the commonest."""
+    spellings = {name.casefold(): name for name in (NOT_A_FISH, UNIDENTIFIABLE, *classes)}
     for name, _ in collections.Counter(given.values()).most_common():
         chosen = spellings.setdefault(name.casefold(), name)
         if chosen not in (name, NOT_A_FISH):
@@ -88,40 +98,31 @@ def _typos(given: Mapping[int, str], known: Collection[str]) -> set[str]:
     return typos
 
 
-def name_tracks(
+def guess(
     given: Mapping[int, str],
     embeddings: Mapping[int, Float[np.ndarray, " d"]],
     classes: Collection[str] = (UNNAMED,),
-) -> dict[int, TrackName]:
-    """The name or suggestion of each track that has one. The others are as `TrackName()`.
+) -> Guesses:
+    """A suggestion for each track that has an embedding and no name.
 
     Args:
-        given: the names that a person gave, by track. Take the survey's labels from the result,
-            in which names that differ only in case are spelt alike.
+        given: the names that a person gave, by track, as `respelt` gives them.
         embeddings: by track, the mean of `Predictor.embed` over its crops. Tracks may be absent.
-        classes: the model's. One that knows species is only corrected, so nothing is guessed.
+        classes: the model's. A track that is given one of them teaches nothing.
     """
-    known = NOT_A_FISH, *classes
-    given = _respelt(given, known)
-    typos = _typos(given, known)
-    result = {track: TrackName(name, "user") for track, name in given.items()}
+    typos = _typos(given, (NOT_A_FISH, UNIDENTIFIABLE, *classes))
     examples = {
         row: given[track]
         for row, track in enumerate(embeddings)
         if track in given and given[track] not in typos and given[track] not in classes
     }
-    species = sorted(set(examples.values()) - {NOT_A_FISH})
-    if len(classes) > 1 or not species or embeddings.keys() <= given.keys():
-        return result
-    indices = [-1 if name == NOT_A_FISH else species.index(name) for name in examples.values()]
-    guesses, chances = suggest(
-        np.stack(list(embeddings.values())), np.array(list(examples)), np.array(indices)
+    species = sorted(set(examples.values()) - {NOT_A_FISH, UNIDENTIFIABLE})
+    if not species or embeddings.keys() <= given.keys():
+        return Guesses()
+    targets = [species.index(name) if name in species else -1 for name in examples.values()]
+    indices, chances = suggest(
+        np.stack(list(embeddings.values())), np.array(list(examples)), np.array(targets)
     )
-    for track, index, chance in zip(embeddings, guesses, chances.round(3).tolist(), strict=True):
-        if track in given:
-            continue
-        if chance >= MIN_CHANCE:
-            result[track] = TrackName(species[index], "likeness", species[index], chance)
-        else:
-            result[track] = TrackName(None, "model", species[index], chance)
-    return result
+    tracks = np.array(list(embeddings))
+    is_unnamed = ~np.isin(tracks, list(given))
+    return Guesses(species, tracks[is_unnamed], indices[is_unnamed], chances[is_unnamed].round(3))

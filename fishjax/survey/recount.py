@@ -6,17 +6,17 @@ from fishjax.config.settings import Settings
 from fishjax.media.tables import write_table
 from fishjax.progress import log
 from fishjax.survey import pictures, tables
-from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.counting import Recording, Survey, read_survey
 from fishjax.survey.deployments import Deployment
 from fishjax.survey.label_exports import export_dataset
 from fishjax.survey.manual import Compared, FileCounts, compare
 from fishjax.survey.report import render_report
-from fishjax.survey.store import results, user_tables
+from fishjax.survey.store import edits, results, user_tables
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.files import SurveyFile, read_files
 from fishjax.survey.store.outputs import Outputs
 from fishjax.survey.track_exports import export_tracks
-from fishjax.survey.tracks import Embed, label_tracks
+from fishjax.survey.tracks import Embed
 
 
 def count_recordings(
@@ -59,17 +59,18 @@ def recount(
         failed: why each file with no result has none.
         left_out: why each file that is not footage was passed over.
     """
+    last_run = {"settings": settings.flat(), "failed": failed, "left_out": left_out}
     files = {name: file for name, file in read_files(store).items() if name not in failed}
-    own = user_tables.load(store, given, files.values())
-    labels = label_tracks(store, files.values(), own.names, embed)
-    survey = Survey(store, labels, settings.model.threshold)
+    own = user_tables.load(store, given)
+    all_edits = own.names.applied_to(edits.read(store))
+    survey = read_survey(store, files.values(), all_edits, settings.model.threshold, embed)
     recordings, uncounted = count_recordings(survey, files, own.deployments)
     failed = dict(sorted((uncounted | failed).items()))
     for name, cause in failed.items():
         log.error("%s is not counted: %s", name, cause)
     counted_files = [counted for recording in recordings for counted in recording.files]
     counts = {c.file.name: FileCounts(c.frames, c.times, c.counts, c.offset) for c in counted_files}
-    compared = compare(own.manual, counts, labels.classes)
+    compared = compare(own.manual, counts, survey.tracks.classes)
     own.remember(store)
 
     outputs = Outputs(store)
@@ -96,6 +97,7 @@ def recount(
         outputs.keep(name := f"overlays/{counted.file.name}.mp4")
         if settings.survey.overlay:
             pictures.write_overlay(survey, counted, outputs, name)
+    outputs.set_on_commit("last_run", last_run)
     outputs.commit()
     log.info("Open %s. The tables are beside it.", outputs.workdir / "report.html")
     return failed

@@ -69,8 +69,8 @@ def _gallery(survey: Survey, recordings: Sequence[Recording]) -> list[dict[str, 
         tracks = [(counted.file, track) for counted in recording.files for track in counted.tracks]
         tracks.sort(key=lambda entry: -entry[1].frames * entry[1].mean_score)
         for rank, (file, track) in enumerate(tracks):
-            name = survey.tracks.names.get(track.number)
-            ranked.append((-1 if name and name.named_by == "user" else rank, file, track, name))
+            name = survey.tracks.name(track.number)
+            ranked.append((-1 if name.named_by == "user" else rank, file, track, name))
     ranked.sort(key=lambda entry: entry[0])
     gallery = []
     limit = _MAX_TRACKS + sum(rank < 0 for rank, *_ in ranked[:_MAX_TRACKS])
@@ -115,7 +115,7 @@ def render_report(survey: Survey, recordings: Sequence[Recording], **sections: o
     pages.filters["clock"] = _clock
     summaries = [_summary(survey, recording) for recording in recordings]
     filmed = [summary for summary in summaries if summary["recording"].frame_count > 1]
-    gallery, names = _gallery(survey, recordings), decisions.read_names(survey.store)
+    gallery, names = _gallery(survey, recordings), survey.tracks.given
     shown = {*names, *(entry["track"].number for entry in gallery)}
     page = pages.get_template("report.html").render(
         sections,

@@ -7,7 +7,6 @@ import numpy as np
 from fishjax.formats import detections
 from fishjax.structures import MIN_SCORE
 from fishjax.survey.counting import CountedFile, Recording, Survey
-from fishjax.survey.naming import TrackName
 from fishjax.survey.store.decisions import survey_key
 from fishjax.survey.store.files import SurveyFile
 
@@ -46,19 +45,28 @@ def count_rows(survey: Survey, recordings: Iterable[Recording]) -> Rows:
 
 def maxn_rows(survey: Survey, recordings: Iterable[Recording], has_deployments: bool) -> Rows:
     extra = ("deployment", "site") if has_deployments else ()
-    yield "file", "label", "maxn", "frame", "time_s", "mean_count", *extra, "guessed"
+    yield (
+        *("file", "label", "maxn", "frame", "time_s", "mean_count", *extra, "guessed"),
+        *("maxn_auto", "verified", "verified_by"),
+    )
     for recording in recordings:
         deployment, peaks = recording.deployment, recording.peaks
         extra = (deployment.name, deployment.site) if has_deployments else ()
         for index, label in enumerate(survey.tracks.classes):
+            verified = recording.verified.get(label)
+            status = ("true", verified.author) if verified else ("false", "")
+            review = recording.auto_maxn(label), *status
             if label not in peaks:
-                yield deployment.files[0], label, 0, None, None, 0.0, *extra, 0
+                yield deployment.files[0], label, 0, None, None, 0.0, *extra, 0, *review
                 continue
             maxn, counted, number = peaks[label]
             _, time, _, fish = survey.counted_frame(counted, number)
-            guessed = np.sum(survey.tracks.guessed[fish.track_ids] & (fish.labels == index))
+            is_guessed = survey.tracks.guessed[fish.track_ids] & (fish.labels == index)
             mean = round(recording.mean_count(label), 4)
-            yield counted.file.name, label, maxn, number, round(time, 4), mean, *extra, guessed
+            yield (
+                *(counted.file.name, label, maxn, number, round(time, 4), mean, *extra),
+                *(0 if verified else is_guessed.sum(), *review),
+            )
 
 
 def track_rows(survey: Survey, files: Iterable[CountedFile]) -> Rows:
@@ -69,7 +77,7 @@ def track_rows(survey: Survey, files: Iterable[CountedFile]) -> Rows:
     for counted in files:
         key = survey_key(survey.store, counted.file)
         for number, start, end, frames, mean_score in counted.tracks:
-            name = survey.tracks.names.get(number, TrackName())
+            name = survey.tracks.name(number)
             yield (
                 *(counted.file.name, number, survey.tracks.text(number), name.named_by),
                 *(round(start, 4), round(end, 4), frames, round(mean_score, 4)),

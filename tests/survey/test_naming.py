@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fishjax.errors import InputError
-from fishjax.survey.naming import TrackName, name_tracks, nearly_same, parse_names
+from fishjax.survey.naming import TrackName, guess, nearly_same, parse_names, respelt
+from fishjax.survey.tracks import label_tracks
 
 SPECIES = np.repeat(["bream", "snapper", "wrasse", "goatfish", "weed"], [150, 100, 60, 50, 40])
 
@@ -16,6 +17,12 @@ def embeddings(noise, seed=0):
 def true_names(count, among=tuple(SPECIES), seed=0):
     tracks = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(SPECIES, among)))
     return {int(track): str(SPECIES[track]) for track in tracks[:count]}
+
+
+def name_tracks(given, embeddings):
+    given = respelt(given, ["fish"])
+    tracks = label_tracks(["fish"], np.zeros(len(SPECIES), int), given, guess(given, embeddings))
+    return {track: tracks.name(track) for track in embeddings}
 
 
 def guessed(names):
@@ -84,9 +91,8 @@ def test_numbered_species_are_not_typos(first, second, near):
     assert nearly_same(first, second) == near
 
 
-def test_a_model_that_knows_species_is_only_corrected():
-    names = name_tracks({3: "BREAM"}, embeddings(1), ("bream", "snapper"))
-    assert names == {3: TrackName("bream", "user")}
+def test_a_name_takes_the_spelling_of_the_models_class():
+    assert respelt({3: "BREAM"}, ("bream", "snapper")) == {3: "bream"}
 
 
 def test_a_table_gives_each_track_one_name():

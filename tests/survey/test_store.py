@@ -95,10 +95,11 @@ def test_tables_are_remembered_until_replaced_or_cleared(survey, out, write):
     assert set(labels(out).values()) == {"fish"} and "site" not in table(out / "maxn.csv")[0]
     assert not (out / "comparison.csv").exists()
 
-    history = query(out, "SELECT species, author, time FROM track_names WHERE track_number = 3")
-    assert [species for species, _, _ in history] == ["wrasse", "eel", None] and all(history[0])
+    history = query(out, "SELECT kind, species, author, time FROM edits")
+    assert [species for kind, species, *_ in history if kind == "name"] == ["cod", "wrasse", "eel"]
+    assert [kind for kind, *_ in history].count("undo") == 3 and all(history[0])
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-        query(out, "DELETE FROM track_names")
+        query(out, "DELETE FROM edits")
 
 
 def test_a_file_counts_once_under_nested_roots(survey, data, out, predictions, write):

@@ -252,13 +252,10 @@ def test_a_rejected_track_stays_visible_and_does_not_count(survey, out, tmp_path
 
 
 def test_guessed_names_are_marked_and_suggestions_are_listed(survey, out, tmp_path, monkeypatch):
-    names = {
-        1: naming.TrackName("cod", "user"),
-        2: naming.TrackName("cod", "likeness", "cod", 0.95),
-        3: naming.TrackName(None, "model", "cod", 0.4),
-    }
-    monkeypatch.setattr(naming, "name_tracks", lambda *_: names)
-    assert survey() == 0
+    guesses = naming.Guesses(["cod"], np.array([2, 3]), np.array([0, 0]), np.array([0.95, 0.4]))
+    monkeypatch.setattr(naming, "guess", lambda *_: guesses)
+    (tmp_path / "names.csv").write_text("track,species\n1,cod\n")
+    assert survey(names=tmp_path / "names.csv") == 0
     columns = "label", "named_by", "suggestion", "suggestion_score"
     assert [[row[k] for k in columns] for row in table(out / "tracks.csv")][1:3] == [
         ["cod", "likeness", "cod", "0.95"],

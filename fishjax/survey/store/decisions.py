@@ -1,7 +1,5 @@
-"""What people decided: the names of tracks, and their own tables. Rows are only ever added."""
+"""People's own tables, as the store remembers them. Rows are only ever added."""
 
-import datetime
-import getpass
 import json
 import os
 import posixpath
@@ -10,10 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fishjax.media.files import digest
-from fishjax.survey.store import files, results
+from fishjax.survey.store import edits, files
 from fishjax.survey.store.database import Store, storable
-
-FROM_TABLE = "table"  # The origin of a name that was given with --names.
 
 
 class UserTable(NamedTuple):
@@ -22,14 +18,6 @@ class UserTable(NamedTuple):
     path: Path
     content: bytes
     file_ids: dict[str, int] | None = None
-
-
-def _author_and_time() -> tuple[str, str]:
-    try:
-        author = getpass.getuser()
-    except (KeyError, OSError):  # A container may run as a user that has no name.
-        author = "unknown"
-    return author, datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 def read_table(store: Store, kind: str) -> UserTable | None:
@@ -53,7 +41,7 @@ def save_table(store: Store, kind: str, table: UserTable | None) -> None:
     store.query(
         "INSERT INTO user_tables VALUES (NULL, ?, ?, ?, ?, ?, ?)",
         *(kind, table and storable(table.path), table and table.content, json.dumps(file_ids)),
-        *_author_and_time(),
+        *(edits.login_name(), edits.now()),
     )
 
 
@@ -74,38 +62,6 @@ def current_names(store: Store, table: UserTable) -> dict[str, str]:
         if row and posixpath.dirname(row.name) == posixpath.dirname(name):
             roots.add(row.root)
     return {row.name: row.name for row in present.values() if row.root in roots} | names
-
-
-def read_names(store: Store, origin: str | None = None) -> dict[int, str]:
-    """The species that people have given, by track number; from one `origin` only, if given."""
-    rows = store.query(
-        """SELECT track_number, species, origin FROM track_names
-        WHERE id IN (SELECT max(id) FROM track_names GROUP BY track_number) ORDER BY 1"""
-    )
-    return {number: name for number, name, own in rows if name and origin in (None, own)}
-
-
-def name_track(store: Store, number: int, species: str | None, origin: str) -> None:
-    """Records a track's species, or with None withdraws it, at the centre of its best detection."""
-    file = files.file_of_track(store, number)
-    assert file
-    detections = results.read_track(store, file.content, number - file.first_track)
-    frame, _, (x, y, width, height) = max(detections, key=lambda detection: detection[1])
-    store.query(
-        "INSERT INTO track_names VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        *(number, species, file.content, frame, x + width / 2, y + height / 2, origin),
-        *_author_and_time(),
-    )
-
-
-def replace_names(store: Store, names: dict[int, str]) -> None:
-    """Records the names of a table, and withdraws those of the table before it."""
-    before = read_names(store)
-    withdrawn = dict.fromkeys(read_names(store, FROM_TABLE))
-    with store.transaction():
-        for number, species in (withdrawn | names).items():
-            if species != before.get(number):
-                name_track(store, number, species, FROM_TABLE)
 
 
 def survey_key(store: Store, file: files.SurveyFile) -> str:

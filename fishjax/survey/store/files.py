@@ -72,6 +72,10 @@ class SurveyFile(NamedTuple):
     interval: float
     track_count: int
 
+    @property
+    def track_numbers(self) -> range:
+        return range(self.first_track, self.first_track + self.track_count)
+
 
 def absolute(path: Path) -> Path:
     """The path by which a file is recorded. Links are kept: two links to a file are two files."""

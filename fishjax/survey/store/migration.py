@@ -18,7 +18,7 @@ import numpy as np
 from fishjax.errors import InputError
 from fishjax.media.files import WORKDIR_MARK, atomic_path, digest, file_digest, read_json
 from fishjax.progress import log, progress
-from fishjax.survey.store import decisions, files, results
+from fishjax.survey.store import edits, files, results
 from fishjax.survey.store.database import STORE_NAME, Store, open_store
 from fishjax.survey.store.outputs import record_output
 
@@ -111,9 +111,7 @@ def _add_names(store: Store, workdir: Path) -> None:
     page = report.read_text("utf-8", "replace") if report.exists() else ""
     if found := re.search(r"^ *const names = (\{.*\});$", page, re.MULTILINE):
         names = {int(number): species for number, species in json.loads(found[1]).items()}
-        decisions.replace_names(
-            store, {n: s for n, s in names.items() if files.file_of_track(store, n)}
-        )
+        edits.compare_names(store, names).save(store)
 
 
 def _warn_of_tables(workdir: Path) -> None:

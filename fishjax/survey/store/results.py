@@ -200,15 +200,15 @@ def read_frame_times(store: Store, content: str) -> np.ndarray:
     return np.array(rows, _FRAME_DTYPE)
 
 
-def read_boxes(store: Store, content: str) -> np.ndarray:
+def read_boxes(store: Store, content: str, first: int = 0, last: int = _LAST_FRAME) -> np.ndarray:
     """A structured array of each detection's `frame`, `track`, `score`, `model_score` and `box`.
 
     It is all that counting needs, and is several times quicker to read than `read_frames`.
     """
     rows = store.connection.execute(
         """SELECT frame, track, score, model_score, x, y, w, h FROM detections
-        WHERE content = ? ORDER BY frame, position""",
-        (content,),
+        WHERE content = ? AND frame BETWEEN ? AND ? ORDER BY frame, position""",
+        (content, first, last),
     )
     flat = np.fromiter(rows, [*_SCORE_FIELDS, *((name, float) for name in "xywh")])
     return flat.view([*_SCORE_FIELDS, ("box", float, 4)])
@@ -251,8 +251,8 @@ def read_frames(
         )
         values = np.array([row[:-1] for row in rows], float).reshape(-1, 10)
         numbers, tracks, labels = values[:, :3].astype(np.int64).T
-        has_outlines = bool(rows) and rows[0][-1] is not None
-        polygons = _unpack_outlines([row[-1] for row in rows]) if has_outlines else []
+        is_outlined = bool(rows) and rows[0][-1] is not None
+        polygons = _unpack_outlines([row[-1] for row in rows]) if is_outlined else []
         ends = np.searchsorted(numbers, [frame[0] for frame in batch], "right").tolist()
         for (number, time, *size), start, end in zip(batch, [0, *ends], ends, strict=False):
             own = slice(start, end)
@@ -260,12 +260,17 @@ def read_frames(
                 boxes=values[own, 4:8],
                 scores=values[own, 3],
                 labels=labels[own],
-                outlines=polygons[own] if has_outlines else None,
-                areas=values[own, 8] if has_outlines else None,
-                lengths=values[own, 9] if has_outlines else None,
+                outlines=polygons[own] if is_outlined else None,
+                areas=values[own, 8] if is_outlined else None,
+                lengths=values[own, 9] if is_outlined else None,
                 track_ids=tracks[own],
             )
             yield FrameInstances(number, time, tuple(size), instances)
+
+
+def has_outlines(store: Store) -> bool:
+    """Whether the survey's model outlines its fish."""
+    return bool(store.value("SELECT outline NOT NULL FROM detections LIMIT 1"))
 
 
 def read_track(store: Store, content: str, track: int) -> list[tuple[int, float, list[float]]]:
@@ -288,8 +293,13 @@ def read_track_class(store: Store, content: str, track: int) -> int:
     return store.value("SELECT class FROM tracks WHERE content = ? AND track = ?", content, track)
 
 
-def tracks_with_crops(store: Store, content: str) -> list[int]:
-    rows = store.query("SELECT DISTINCT track FROM crops WHERE content = ? ORDER BY 1", content)
+def tracks_with_crops(store: Store, content: str, min_side: float) -> list[int]:
+    """The tracks that have a crop of a box whose longer side is at least `min_side`."""
+    rows = store.query(
+        """SELECT DISTINCT track FROM crops CROSS JOIN detections USING (content, frame, track)
+        WHERE content = ? AND max(w, h) >= ? ORDER BY 1""",
+        *(content, min_side),
+    )
     return [track for (track,) in rows]
 
 

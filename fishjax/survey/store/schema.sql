@@ -70,12 +70,19 @@ CREATE TABLE masks (
     png BLOB NOT NULL
 );
 
--- Embeddings and previews are made when first needed, and can be made again.
+-- Embeddings, guesses and previews are made when first needed, and can be made again.
 CREATE TABLE embeddings (
     content TEXT NOT NULL,
     track INTEGER NOT NULL,
     vector BLOB NOT NULL,  -- Little-endian 32-bit floats.
     PRIMARY KEY (content, track)
+);
+
+-- One row: the suggested species of all tracks.
+CREATE TABLE guesses (
+    inputs TEXT NOT NULL,  -- The digest of the names and files that they were made from.
+    species TEXT NOT NULL,  -- JSON.
+    arrays BLOB NOT NULL  -- NumPy's .npz, with `tracks`, `indices` into species, and `chances`.
 );
 
 CREATE TABLE previews (
@@ -109,19 +116,34 @@ CREATE INDEX files_by_first_track ON files (first_track);
 
 -- WHAT PEOPLE DECIDED. Rows are only ever added, and the newest one holds.
 
-CREATE TABLE track_names (
+-- `kind` is one of these.
+--   name      gives `species` to a whole track. `details` has `anchors`, a few of its frames and
+--             boxes, by which it is found among the tracks of another model.
+--   snapshot  precedes a frame's first correction. A `keep` row follows for each fish that counted.
+--   add       puts a fish in one frame, and `delete` takes one out.
+--   rename    gives `species` to a fish of one frame and to its track, except in corrected frames.
+--   confirm   says that the frame holds exactly its fish of `species`.
+--   verify    says that no frame beats this one. `details` has that `maxn`, and what was counted.
+--   undo      withdraws the rows of `action`, and `redo` restores them. These two have no place.
+CREATE TABLE edits (
     id INTEGER PRIMARY KEY,
-    track_number INTEGER NOT NULL,  -- As in tracks.csv.
-    species TEXT,  -- NULL withdraws the name.
-    content TEXT NOT NULL,  -- With frame, x and y, a point on the fish, which outlives the model.
-    frame INTEGER NOT NULL,
-    x REAL NOT NULL,
-    y REAL NOT NULL,
-    origin TEXT NOT NULL,  -- 'table' for --names.
+    action INTEGER,  -- Rows that were made together share it. A snapshot has none.
+    kind TEXT NOT NULL,
+    content TEXT,
+    frame INTEGER,
+    x REAL,
+    y REAL,
+    w REAL,
+    h REAL,
+    track INTEGER,  -- The fish's number in tracks.csv at the time.
+    species TEXT,
+    details TEXT,  -- JSON.
+    origin TEXT NOT NULL,  -- 'app', 'table' for --names, or the digest of an --edits file.
     author TEXT NOT NULL,
     time TEXT NOT NULL  -- UTC, in ISO 8601.
 );
-CREATE INDEX track_names_by_number ON track_names (track_number, id);
+CREATE INDEX edits_by_track ON edits (track);
+CREATE INDEX edits_by_content ON edits (content, action);
 
 CREATE TABLE user_tables (
     id INTEGER PRIMARY KEY,
@@ -133,10 +155,10 @@ CREATE TABLE user_tables (
     time TEXT NOT NULL
 );
 
-CREATE TRIGGER track_names_are_never_changed BEFORE UPDATE ON track_names
-BEGIN SELECT RAISE(ABORT, 'track_names is append-only'); END;
-CREATE TRIGGER track_names_are_never_deleted BEFORE DELETE ON track_names
-BEGIN SELECT RAISE(ABORT, 'track_names is append-only'); END;
+CREATE TRIGGER edits_are_never_changed BEFORE UPDATE ON edits
+BEGIN SELECT RAISE(ABORT, 'edits is append-only'); END;
+CREATE TRIGGER edits_are_never_deleted BEFORE DELETE ON edits
+BEGIN SELECT RAISE(ABORT, 'edits is append-only'); END;
 CREATE TRIGGER user_tables_are_never_changed BEFORE UPDATE ON user_tables
 BEGIN SELECT RAISE(ABORT, 'user_tables is append-only'); END;
 CREATE TRIGGER user_tables_are_never_deleted BEFORE DELETE ON user_tables

@@ -11,7 +11,7 @@ from fishjax.progress import log
 from fishjax.survey import naming
 from fishjax.survey.deployments import Deployment, parse_deployments
 from fishjax.survey.manual import ManualCount, parse_manual
-from fishjax.survey.store import decisions, files, results
+from fishjax.survey.store import decisions, edits, files, results
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.decisions import UserTable
 from fishjax.survey.store.outputs import is_own_output
@@ -27,23 +27,20 @@ class UserTables:
     """What the given and the remembered tables say, with the names that the files have today.
 
     Attributes:
-        names: the species of tracks of present files, by track number.
-        table_names: all the names of a newly given table, which will replace the last one's.
+        names: how a newly given table of names differs from the last one.
     """
 
     deployments: list[Deployment] = dataclasses.field(default_factory=list)
     manual: list[ManualCount] = dataclasses.field(default_factory=list)
-    names: dict[int, str] = dataclasses.field(default_factory=dict)
+    names: edits.TableNames = dataclasses.field(default_factory=edits.TableNames)
     given: GivenTables = dataclasses.field(default_factory=dict)
-    table_names: dict[int, str] | None = None
 
     def remember(self, store: Store) -> None:
         """Saves the given tables in place of the remembered ones."""
         with store.transaction():
             for kind, table in self.given.items():
                 decisions.save_table(store, kind, table)
-            if self.table_names is not None:
-                decisions.replace_names(store, self.table_names)
+            self.names.save(store)
 
 
 def read_given(
@@ -93,14 +90,15 @@ def _name_rows(table: UserTable) -> list[Row]:
     return parse_table(table.content, table.path, ("track", "species"), ("track", "label"))
 
 
-def _typed_label(store: Store, row: Row, file: files.SurveyFile) -> str:
+def _typed_label(store: Store, row: Row, file: files.SurveyFile | None) -> str:
     """The label in a row of `tracks.csv`, if a person gave it, now or before."""
     label = " ".join(row.text("label").split())
     if row.text("named_by") == "likeness":
         return "" if label == row.text("suggestion") else label
     if row.text("named_by") == "model":
-        index = results.read_track_class(store, file.content, row.whole("track") - file.first_track)
-        return "" if label == store.get("classes")[index] else label
+        track = row.whole("track")
+        index = file and results.read_track_class(store, file.content, track - file.first_track)
+        return "" if label == store.get("classes")[index or 0] else label
     return label
 
 
@@ -115,37 +113,32 @@ def _parse_names(store: Store, table: UserTable) -> dict[int, str]:
         listed.add(number)
         file = files.file_of_track(store, number)
         key = row.text("survey_key")
-        if key and (not file or key != decisions.survey_key(store, file)):
+        is_known = file or edits.name_edit(store, number, "")
+        if key and (not is_known or (file and key != decisions.survey_key(store, file))):
             raise InputError(
                 f"{table.path} was saved from another survey, in which track {number} is another "
                 "fish. Give it with the --workdir whose report it came from."
             )
-        if not file:
+        if not is_known:
             raise InputError(f"{row.where} names track {number}, which this survey does not have.")
         if label := _typed_label(store, row, file):
             names.setdefault(number, label)
     if "named_by" not in columns:
         return names
     # tracks.csv lists only the tracks that count, so it says nothing of the others.
-    before = decisions.read_names(store, decisions.FROM_TABLE)
-    return {number: name for number, name in before.items() if number not in listed} | names
+    before = edits.read_table_names(store)
+    return {n: e.species for n, e in before.items() if e.species and n not in listed} | names
 
 
-def _of_present_files(
-    store: Store, names: dict[int, str], present: Collection[files.SurveyFile]
-) -> dict[int, str]:
-    """The names of present tracks. Those of a removed file pass to a copy of it, if one is left."""
-    first_tracks = {file.first_track for file in present if file.track_count}
-    copies = {file.content: file for file in present}
-    own, inherited = {}, {}
-    for number, species in names.items():
-        file = files.file_of_track(store, number)
-        assert file
-        if file.first_track in first_tracks:
-            own[number] = species
-        elif file.content in copies:
-            inherited[number - file.first_track + copies[file.content].first_track] = species
-    return inherited | own
+def _changed_names(store: Store, given: GivenTables) -> edits.TableNames:
+    if "names" not in given:
+        if count := len(edits.read_table_names(store)):
+            log.info("Using %d remembered names. --names=%s clears them.", count, CLEAR)
+        return edits.TableNames()
+    table, before = given["names"], decisions.read_table(store, "names")
+    if table and before and table.content == before.content:  # Its numbers may be an old model's.
+        return edits.TableNames()
+    return edits.compare_names(store, _parse_names(store, table) if table else {})
 
 
 def _find_table(
@@ -169,7 +162,7 @@ def _renamed(deployment: Deployment, names: Mapping[str, str]) -> Deployment:
     return dataclasses.replace(deployment, name=name, files=renamed)
 
 
-def load(store: Store, given: GivenTables, present: Collection[files.SurveyFile]) -> UserTables:
+def load(store: Store, given: GivenTables) -> UserTables:
     """What the tables say: those that are `given`, and the remembered ones of the other kinds."""
     deployments: list[Deployment] = []
     if found := _find_table(store, given, "deployments"):
@@ -184,12 +177,4 @@ def load(store: Store, given: GivenTables, present: Collection[files.SurveyFile]
             renamed = tuple(now.get(file, file) for file in count.sample.files)
             manual.append(count._replace(sample=count.sample._replace(name=name, files=renamed)))
 
-    names, table_names = decisions.read_names(store), None
-    if "names" in given:
-        table_names = _parse_names(store, given["names"]) if given["names"] else {}
-        replaced = decisions.read_names(store, decisions.FROM_TABLE)
-        names = {n: name for n, name in names.items() if n not in replaced} | table_names
-    elif names:
-        log.info("Using %d remembered names. --names=%s clears them.", len(names), CLEAR)
-    names = _of_present_files(store, names, present)
-    return UserTables(deployments, manual, names, given, table_names)
+    return UserTables(deployments, manual, _changed_names(store, given), given)
