@@ -18,12 +18,13 @@ from fishjax.errors import InputError
 from fishjax.formats.splits import SPLITS
 from fishjax.training import hosts
 
+_REMEMBERED_TABLES = ("deployments", "periods", "metadata", "species", "names", "manual")
 _NOT_INPUT_PATHS = ("config", "stage", "dataset", "workdir", "split", "shard", "coordinator")
 
 
 def _path(name: str, text: str) -> Path:
     path = Path(text).expanduser()
-    clears_table = name in ("deployments", "names", "manual") and text == "none"
+    clears_table = name in _REMEMBERED_TABLES and text == "none"
     if not text or not (name == "workdir" or clears_table or path.exists()):
         raise InputError(f"--{name}={text} does not exist.")
     return path

@@ -8,6 +8,7 @@ import collections
 from typing import NamedTuple
 
 from fishjax.errors import InputError
+from fishjax.formats.species_list import read_taxon
 from fishjax.media.user_tables import Row
 from fishjax.progress import log
 
@@ -32,10 +33,29 @@ def read_periods(rows: list[Row]) -> dict[str, list[Period]]:
     return periods
 
 
+class MovieSequence(NamedTuple):
+    """The names of a deployment's chapters, in order, for each camera."""
+
+    where: str
+    left: list[str]
+    right: list[str]
+
+
+def read_movie_sequences(rows: list[Row]) -> dict[str, MovieSequence]:
+    """The chapters of each OpCode in a MovieSeq table, whose camera 0 is the left one."""
+    sequences: dict[str, MovieSequence] = {}
+    for row in rows:
+        camera = row.text("camera").lower()
+        if camera not in ("0", "1", "left", "right"):
+            raise InputError(f"{row.where}: the camera must be 0 or 1, not {camera!r}.")
+        sequence = sequences.setdefault(row.text("opcode"), MovieSequence(row.where, [], []))
+        (sequence.left if camera in ("0", "left") else sequence.right).append(row.text("filename"))
+    return sequences
+
+
 def species_name(row: Row) -> str:
     """`Genus species`, or the family where a row has neither."""
-    genus, species = row.text("genus"), row.text("species")
-    return f"{genus} {species.removeprefix(f'{genus} ')}".strip() or row.text("family")
+    return read_taxon(row).name
 
 
 def read_points(rows: list[Row]) -> list[Row]:

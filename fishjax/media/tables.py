@@ -13,9 +13,14 @@ from fishjax.media.files import atomic_path
 _FORMULA_STARTS = frozenset("=+-@\t\r")
 
 
+def _is_formula(text: str) -> bool:
+    """Whether a spreadsheet may run the text. A negative number, such as a latitude, is safe."""
+    return text[:1] in _FORMULA_STARTS and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text)
+
+
 def _escape(row: Sequence[object]) -> list[object]:
     """The cells, with an apostrophe before any text that a spreadsheet would run as a formula."""
-    return [f"'{c}" if isinstance(c, str) and c[:1] in _FORMULA_STARTS else c for c in row]
+    return [f"'{c}" if isinstance(c, str) and _is_formula(c) else c for c in row]
 
 
 def unescape(cell: str) -> str:

@@ -1,9 +1,12 @@
 """Fit a model to footage, unless given a --model; then track, count and report.
 
 --deployments  a CSV of files, site, start, end and ignore
---names        a CSV of track and species
+--periods      EventMeasure's Period table: the part of each deployment that counts
+--metadata     GlobalArchive's metadata: the place, date and depth of each deployment
+--species      a CSV of family, genus, species and code
+--names        a CSV of track and species, or EventMeasure's Points
 --manual       a CSV of your own counts to compare with
-A survey remembers these three. `--names=none` clears one.
+A survey remembers these tables. `--names=none` clears one.
 """
 
 import dataclasses
@@ -50,6 +53,9 @@ def run(
     cutouts: Path | None = None,
     empty: Path | None = None,
     deployments: Path | None = None,
+    periods: Path | None = None,
+    metadata: Path | None = None,
+    species: Path | None = None,
     names: Path | None = None,
     manual: Path | None = None,
     shard: tuple[int, int] | None = None,
@@ -67,6 +73,7 @@ def run(
     found = found or dataset.files(None, videos=True)
     paths = {name: files.absolute(path) for name, path in found.items()}
     tables = {"deployments": deployments, "names": names, "manual": manual}
+    tables |= {"periods": periods, "metadata": metadata, "species": species}
 
     with lock_workdir(workdir, shard), open_survey(workdir, lock := turn(workdir)) as store:
         with lock:

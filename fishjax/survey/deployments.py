@@ -1,19 +1,32 @@
 """Deployments: a camera's chapter files as one recording, with the parts that count."""
 
+import contextlib
 import dataclasses
 import math
 import re
-import unicodedata
-from collections.abc import Collection
-from pathlib import PurePosixPath
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from fishjax.errors import InputError
 from fishjax.formats import eventmeasure
+from fishjax.formats.metadata import MISSING, Metadata, campaign_of, meanings, read_metadata
 from fishjax.media.user_tables import Row, parse_table
+from fishjax.progress import log
+from fishjax.survey.file_matching import (
+    base_name,
+    chapter_key,
+    chapters_between,
+    match_cell,
+    match_opcode,
+)
 
 type Position = tuple[int, int]  # An index into a deployment's files, and a frame of that file.
+type Located = list[tuple[str, "Deployment"]]  # Deployments, each with its table and line.
 
-_COLUMNS = "files", "deployment", "site", "start", "end", "ignore"
+# The columns that say what to count. All others are metadata.
+_COLUMNS = "files", "start", "end", "ignore", "right", "calibration", "right_offset"
+_NAME_COLUMNS = "deployment", "opcode", "op_code", "sample"
+_PERIOD_HEADER = "filenamestart", "framestart", "frameend"
 _EXCLUSION = re.compile("ignor|exclu|skip|omit|mask")
 _TIME_OR_REGION = re.compile(
     r"start|begin|stop|finish|until|time|frame|offset|duration|window|period|trim|crop|region"
@@ -21,30 +34,44 @@ _TIME_OR_REGION = re.compile(
     r"|^(from|to|in|out|t_?\d?|mins?|[xy][12]|w|h|width|height)(_(s|min|px))?$"
 )
 _CLOCK_OR_BOX = re.compile(r"\d+:\d\d:\d\d[.,\d]*|(\d[.\d]*[ ,|]+){3,}\d[.\d]*")
-# GOPR0042 and GX010042 are first chapters of recording 42. GP010042 and GX020042 follow them.
-_GOPRO = re.compile(r"g(?:opr|[a-z](\d\d))(\d{4})(?!\d)")
 
 
 @dataclasses.dataclass(frozen=True)
 class Deployment:
-    """One drop of a camera.
+    """One drop of a camera, or of a stereo rig.
 
     Attributes:
-        files: its chapters, in order.
+        files: its chapters, in order. Of a stereo rig, those of the left camera.
         start, end: the part that counts, in seconds since the start of the first file.
         ignored: regions that do not count, as x, y, width and height.
         periods: if there are any, only the frames from a period's start to its end count.
-        columns: the other cells of the user's row, such as depth or latitude.
+        metadata: the other cells of the user's row, such as depth or latitude.
+        right: the right camera's chapters as the table gives them: names or patterns, with `|`
+            between them. `right_files` finds them.
+        calibration: the rig's calibration file. The table gives it from its own folder.
+        right_offset: the seconds to add to a time of the left camera to get that of the right.
     """
 
     name: str
     files: tuple[str, ...]
-    site: str = ""
     start: float = 0
     end: float = math.inf
     ignored: tuple[tuple[float, ...], ...] = ()
     periods: tuple[tuple[Position, Position], ...] = ()
-    columns: dict[str, str] = dataclasses.field(default_factory=dict, hash=False)
+    metadata: Metadata = dataclasses.field(default_factory=Metadata, hash=False)
+    right: str = ""
+    calibration: Path | None = None
+    right_offset: float | None = None
+
+    @property
+    def site(self) -> str:
+        return self.metadata.columns.get("site", "")
+
+    def right_files(self, names: Collection[str]) -> list[str]:
+        """Those of `names` that are its right camera's chapters, in order. All must be there."""
+        if not self.right:
+            return []
+        return match_cell(self.right, names, f"The right camera of {self.name}", self.name)
 
     def includes(self, file: str, frame: int, seconds: float) -> bool:
         """Whether a frame of `file` counts. `seconds` is its time since the first file began."""
@@ -58,83 +85,75 @@ class Deployment:
         return any(0 <= x - left < w and 0 <= y - top < h for left, top, w, h in self.ignored)
 
 
-def _folded(name: str) -> str:
-    """In lower case, and with accents composed: macOS and a spreadsheet may encode them apart."""
-    return unicodedata.normalize("NFC", name).lower().replace("\xa0", " ")
+def right_cameras(deployments: Sequence[Deployment], names: Collection[str]) -> set[str]:
+    """Those of `names` that belong to a right camera, and so are no sample of their own."""
+    found: set[str] = set()
+    for deployment in deployments:
+        with contextlib.suppress(InputError):  # Its files are in another folder.
+            found.update(deployment.right_files(names))
+    return found
 
 
-def _chapter_key(name: str) -> str:
-    """A name that sorts by its numbers, with a GoPro's chapter after the recording's number."""
-    name = _GOPRO.sub(lambda match: f"g{match[2]}-{match[1] or 0}", _folded(name))
-    return re.sub(r"\d+", lambda match: match[0].zfill(16), name)
+def _row_name(row: Row) -> str:
+    return next(filter(None, map(row.text, _NAME_COLUMNS)), "")
 
 
-def match_files(stated: str, names: Collection[str], where: str, folder: str = "") -> list[str]:
-    """The files that a cell of a table means, in the order of their chapters.
-
-    Args:
-        stated: a path from the top of `--data`, or a bare name that occurs in one folder only.
-            It may hold `*` and `?`, which never match a `/`.
-        names: the paths of all files.
-        where: the table and line, for messages.
-        folder: where several folders have the name, the one that is called this is meant.
-    """
-    stated = stated.strip().replace("\\", "/").removeprefix("./")
-    if stated in names:
-        return [stated]
-    pattern = _folded(stated).replace("[", "[[]").strip("./") or "/"
-    anywhere = [name for name in names if PurePosixPath(_folded(name)).match(pattern)]
-    found = [name for name in anywhere if name.count("/") == stated.count("/")]
-    if not found and "/" not in stated:
-        found = [name for name in anywhere if folder in name.split("/")] or anywhere
-    if not found:
-        hint = f" There is {anywhere[0]}: start the path at the top of --data." if anywhere else ""
-        raise InputError(f"{where}: there is no file {stated!r} under --data.{hint}")
-    one_folder = len({name.rpartition("/")[0] for name in found}) == 1
-    if len(found) > 1 and not ({"*", "?"} & set(stated) and (one_folder or "/" in stated)):
-        raise InputError(f"{where}: {stated!r} could be {found[0]} or {found[-1]}. Give its path.")
-    return sorted(found, key=_chapter_key)
-
-
-def match_cell(stated: str, names: Collection[str], where: str, folder: str = "") -> list[str]:
-    """What `match_files` gives for each part of a cell, with `|` or `;` between the parts."""
-    parts = [stated] if stated in names else re.split("[;|]", stated)
-    files = [n for part in parts if part.strip() for n in match_files(part, names, where, folder)]
-    if not files:
-        raise InputError(f"{where}: no file is named.")
-    return files
-
-
-def _chapters(first: str, last: str, names: Collection[str], where: str) -> tuple[str, ...]:
-    """The files from `first` to `last`, whose names differ only in their numbers."""
-    low, high = _chapter_key(first), _chapter_key(last)
-    series = re.compile(re.sub(r"\d+", r"\\d+", re.escape(low)))
-    keys = {name: _chapter_key(name) for name in names}
-    found = [name for name, key in keys.items() if low <= key <= high and series.fullmatch(key)]
-    numbers = zip(re.findall(r"\d+", low), re.findall(r"\d+", high), strict=False)
-    steps = [int(b) - int(a) for a, b in numbers if a != b]
-    if last not in found or (steps and len(found) != steps[-1] + 1):
+def _warn_of_absent(opcodes: Sequence[str], total: int, source: str) -> None:
+    """A campaign's table may list more deployments than are surveyed, but one must have footage."""
+    if opcodes and len(opcodes) == total:
         raise InputError(
-            f"{where}: the chapters from {first} to {last} are not all under --data, or are not "
-            "numbered in order. Add them, or list them in a table of files, start and end."
+            f"{source}: there is no footage under --data for {opcodes[0]!r} or any other of its "
+            "deployments. If the table names no files, add a column called files, or put each "
+            "deployment's videos in a folder called after it."
         )
-    return tuple(sorted(found, key=_chapter_key))
+    if opcodes:
+        log.warning("%s: no footage is under --data for %s.", source, ", ".join(opcodes))
 
 
-def _from_periods(
-    opcode: str, periods: list[eventmeasure.Period], names: Collection[str]
+def _with_periods(
+    deployment: Deployment, periods: list[eventmeasure.Period], names: Collection[str]
 ) -> Deployment:
-    files: set[str] = set()
+    """The deployment with only these periods counted. With no files, it gets those they cover."""
+    covered: set[str] = set()
     limits = []
     for where, start, end in periods:
-        first, last = (match_cell(file, names, where, opcode)[0] for file, _ in (start, end))
-        if (_chapter_key(last), end[1]) < (_chapter_key(first), start[1]):
+        first, last = (match_cell(x, names, where, deployment.name)[0] for x, _ in (start, end))
+        limits.append((where, first, start[1], last, end[1]))
+        if not deployment.files:
+            covered.update(chapters_between(*sorted((first, last), key=chapter_key), names, where))
+    files = deployment.files or tuple(sorted(covered, key=chapter_key))
+    spans = []
+    for where, first, first_frame, last, last_frame in limits:
+        spans.append(((files.index(first), first_frame), (files.index(last), last_frame)))
+        if spans[-1][1] < spans[-1][0]:
             raise InputError(f"{where}: the period ends before it starts.")
-        files.update(_chapters(first, last, names, where))
-        limits.append((first, start[1], last, end[1]))
-    order = tuple(sorted(files, key=_chapter_key))
-    spans = tuple(((order.index(a), i), (order.index(b), j)) for a, i, b, j in limits)
-    return Deployment(opcode, order, periods=spans)
+    return dataclasses.replace(deployment, files=files, periods=tuple(spans))
+
+
+def _from_periods(rows: list[Row], source: str, names: Collection[str]) -> Located:
+    base_names = set(map(base_name, names))
+    found, absent = [], []
+    for opcode, periods in eventmeasure.read_periods(rows).items():
+        stated = {base_name(file) for period in periods for file, _ in (period.start, period.end)}
+        if stated & base_names:
+            found.append((periods[0].where, _with_periods(Deployment(opcode, ()), periods, names)))
+        else:
+            absent.append(opcode)
+    _warn_of_absent(absent, len(found) + len(absent), source)
+    return found
+
+
+def _from_movie_sequences(rows: list[Row], source: str, names: Collection[str]) -> Located:
+    base_names = set(map(base_name, names))
+    found, absent = [], []
+    for opcode, (where, left, right) in eventmeasure.read_movie_sequences(rows).items():
+        if base_names.isdisjoint(map(base_name, left)):
+            absent.append(opcode)
+            continue
+        files = tuple(match_cell("|".join(left), names, where, opcode))
+        found.append((where, Deployment(opcode, files, right="|".join(right))))
+    _warn_of_absent(absent, len(found) + len(absent), source)
+    return found
 
 
 def _regions(row: Row) -> tuple[tuple[float, ...], ...]:
@@ -147,11 +166,12 @@ def _regions(row: Row) -> tuple[tuple[float, ...], ...]:
     return tuple(tuple(map(float, part)) for part in parts)
 
 
-def _other_columns(row: Row) -> dict[str, str]:
-    """The cells that are only carried along. One that may be meant to limit a count is refused."""
-    others = {column: row.text(column) for column in row.cells if column not in _COLUMNS}
-    for column, text in others.items():
-        if not text or re.match("note|comment|date", column):
+def _refuse_unread_limits(row: Row) -> None:
+    """Raises `InputError` for a cell that may be meant to limit a count, but that would not."""
+    known = {"", "site", *_COLUMNS, *_NAME_COLUMNS, *meanings(list(row.cells))}
+    for column in (column for column in row.cells if column not in known):
+        text = row.text(column)
+        if text in MISSING or re.search("note|comment|date", column):
             continue
         numeric = _TIME_OR_REGION.search(column) and re.search(r"\d", text)
         if numeric or _EXCLUSION.search(column) or _CLOCK_OR_BOX.fullmatch(text):
@@ -161,33 +181,87 @@ def _other_columns(row: Row) -> dict[str, str]:
                 f"or call the column note_{column} if it must not limit the count. Give "
                 "EventMeasure's Period table with its own column names."
             )
-    return {column: text for column, text in others.items() if column}
 
 
-def _from_row(row: Row, names: Collection[str]) -> Deployment:
-    columns = _other_columns(row)
-    files = tuple(match_cell(row.text("files"), names, row.where))
+def _right_offset(row: Row) -> float | None:
+    text = row.text("right_offset")
+    if text in MISSING:
+        return None
+    seconds = Row(row.where, {"right_offset": text.lstrip("+-")}).seconds("right_offset")
+    return -seconds if text.startswith("-") else seconds
+
+
+def _from_row(row: Row, files: tuple[str, ...], right: str, folder: Path) -> Deployment:
     start, end = row.seconds("start", 0), row.seconds("end", math.inf)
     if end <= start:
         raise InputError(f"{row.where}: end must come after start.")
-    name = row.text("deployment") or row.text("opcode") or files[0]
-    return Deployment(name, files, row.text("site"), start, end, _regions(row), (), columns)
+    calibration = row.text("calibration").replace("\\", "/")
+    return Deployment(
+        *(_row_name(row) or files[0], files, start, end, _regions(row)),
+        right=right if row.text("right") in MISSING else row.text("right"),
+        calibration=None if calibration in MISSING else folder / calibration,
+        right_offset=_right_offset(row),
+    )
+
+
+def _metadata(rows: Sequence[Row]) -> list[Metadata]:
+    skipped = "deployment", *_COLUMNS
+    cells = (
+        {name: text for name, text in row.cells.items() if name not in skipped} for row in rows
+    )
+    return read_metadata([row._replace(cells=own) for row, own in zip(rows, cells, strict=True)])
+
+
+def _from_rows(rows: list[Row], source: str, names: Collection[str]) -> Located:
+    opcodes = [_row_name(row) for row in rows]
+    for row in rows:
+        _refuse_unread_limits(row)
+    found, absent = [], []
+    for row, opcode, metadata in zip(rows, opcodes, _metadata(rows), strict=True):
+        if "files" in row.cells:
+            left, right = tuple(match_cell(row.text("files"), names, row.where, opcode)), ()
+        elif opcode:
+            left, right = match_opcode(opcode, opcodes, names, row.where)
+        else:
+            raise InputError(f"{row.where}: the deployment has no name.")
+        if left:
+            deployment = _from_row(row, left, "|".join(right), Path(source).parent)
+            found.append((row.where, dataclasses.replace(deployment, metadata=metadata)))
+        else:
+            absent.append(opcode)
+    _warn_of_absent(absent, len(rows), source)
+    return found
+
+
+def _with_metadata(deployment: Deployment, added: Metadata, source: str) -> Deployment:
+    """The deployment with more metadata, and with the campaign of a table's name if it has none."""
+    own = deployment.metadata
+    standard = own.standard | added.standard
+    if not standard.get("campaignid") and (campaign := campaign_of(source)):
+        standard["campaignid"] = campaign
+    return dataclasses.replace(deployment, metadata=Metadata(own.columns | added.columns, standard))
 
 
 def parse_deployments(content: bytes, source: str, names: Collection[str]) -> list[Deployment]:
-    """The deployments of a user's table, or of EventMeasure's Period table.
+    """The deployments of a user's table, GlobalArchive's metadata, or a Period or MovieSeq table.
 
     Args:
         content: the table's bytes.
-        source: what messages call the table.
+        source: its path, which messages use.
         names: the paths of the survey's files.
     """
-    rows = parse_table(content, source, ["files"], ["filenamestart", "framestart", "frameend"])
-    if rows and "files" not in rows[0].cells:
-        grouped = eventmeasure.read_periods(rows).items()
-        found = [(spans[0].where, _from_periods(code, spans, names)) for code, spans in grouped]
+    rows = parse_table(content, source, ["files"], _PERIOD_HEADER, *([x] for x in _NAME_COLUMNS))
+    columns = rows[0].cells.keys() if rows else set()
+    if "files" in columns:
+        found = _from_rows(rows, source, names)
+    elif columns >= set(_PERIOD_HEADER):
+        found = _from_periods(rows, source, names)
+    elif columns >= {"camera", "filename"}:
+        found = _from_movie_sequences(rows, source, names)
+    elif columns & {"file", "filename", "filenameleft", "video", "videos"}:
+        raise InputError(f"{source} must be a table of deployments whose first row names: files.")
     else:
-        found = [(row.where, _from_row(row, names)) for row in rows]
+        found = _from_rows(rows, source, names)
     deployments: dict[str, Deployment] = {}
     owners: dict[str, str] = {}
     for where, deployment in found:
@@ -197,4 +271,43 @@ def parse_deployments(content: bytes, source: str, names: Collection[str]) -> li
             owners[file] = where
         if deployments.setdefault(deployment.name, deployment) is not deployment:
             raise InputError(f"{where}: there are two deployments called {deployment.name!r}.")
-    return list(deployments.values())
+    return [_with_metadata(one, Metadata(), source) for one in deployments.values()]
+
+
+def add_periods(deployments: Sequence[Deployment], content: bytes, source: str) -> list[Deployment]:
+    """The deployments, each limited to its periods in EventMeasure's Period table."""
+    periods = eventmeasure.read_periods(parse_table(content, source, _PERIOD_HEADER))
+    for deployment in deployments:
+        if deployment.name not in periods:
+            log.warning("%s has no period for %s, which is counted whole.", source, deployment.name)
+    return [
+        _with_periods(one, periods[one.name], one.files) if one.name in periods else one
+        for one in deployments
+    ]
+
+
+def parse_metadata(content: bytes, source: str) -> dict[str, Metadata]:
+    """The rows of GlobalArchive's metadata, by the name of their deployment."""
+    rows = parse_table(content, source, *([column] for column in _NAME_COLUMNS))
+    found: dict[str, Metadata] = {}
+    for row, metadata in zip(rows, _metadata(rows), strict=True):
+        if unread := [column for column in _COLUMNS if row.text(column)]:
+            raise InputError(f"{row.where}: {unread[0]} is read only from --deployments.")
+        if not (name := _row_name(row)):
+            raise InputError(f"{row.where}: the deployment has no name.")
+        if found.setdefault(name, metadata) is not metadata:
+            raise InputError(f"{row.where}: there are two deployments called {name!r}.")
+    return found
+
+
+def add_metadata(
+    deployments: Sequence[Deployment], content: bytes, source: str
+) -> list[Deployment]:
+    """The deployments, each with its row of GlobalArchive's metadata."""
+    metadata = parse_metadata(content, source)
+    lacking = [deployment.name for deployment in deployments if deployment.name not in metadata]
+    if lacking and len(lacking) == len(deployments):
+        raise InputError(f"{source} has no row for {lacking[0]!r}, or for any other deployment.")
+    if lacking:
+        log.warning("%s has no row for %s.", source, ", ".join(lacking))
+    return [_with_metadata(one, metadata.get(one.name, Metadata()), source) for one in deployments]

@@ -15,7 +15,8 @@ from fishjax.formats import eventmeasure
 from fishjax.media.discovery import is_video
 from fishjax.media.user_tables import Row, parse_table
 from fishjax.progress import log
-from fishjax.survey.deployments import Deployment, match_cell
+from fishjax.survey.deployments import Deployment
+from fishjax.survey.file_matching import match_cell
 from fishjax.survey.naming import UNNAMED, clean_name, nearly_same
 
 

@@ -7,7 +7,7 @@ from fishjax.media.tables import write_table
 from fishjax.progress import log
 from fishjax.survey import pictures, tables
 from fishjax.survey.counting import Recording, Survey, read_survey
-from fishjax.survey.deployments import Deployment
+from fishjax.survey.deployments import Deployment, right_cameras
 from fishjax.survey.label_exports import export_dataset
 from fishjax.survey.manual import Compared, FileCounts, compare
 from fishjax.survey.report import render_report
@@ -27,6 +27,7 @@ def count_recordings(
     A deployment that lacks a file is left out whole, as its MaxN could be too low.
     """
     deployed = {name for deployment in deployments for name in deployment.files}
+    deployed |= right_cameras(deployments, files)
     singles = [Deployment(name, (name,)) for name in files if name not in deployed]
     recordings = []
     failed: dict[str, str] = {}

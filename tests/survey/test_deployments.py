@@ -66,7 +66,10 @@ def test_other_columns_stay_with_their_deployment():
         "stop": "",
     }
     (deployment,) = parse(f"files,start,{','.join(columns)}\na.mp4,5,{','.join(columns.values())}")
-    assert (deployment.start, deployment.columns) == (5, columns)
+    assert (deployment.start, deployment.metadata.columns) == (
+        5,
+        columns | {"date_time": "2023-03-14T23:36:00"},
+    )
 
 
 @pytest.mark.parametrize(

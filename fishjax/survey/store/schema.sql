@@ -147,7 +147,7 @@ CREATE INDEX edits_by_content ON edits (content, action);
 
 CREATE TABLE user_tables (
     id INTEGER PRIMARY KEY,
-    kind TEXT NOT NULL,  -- 'names', 'deployments' or 'manual'.
+    kind TEXT NOT NULL,  -- The flag that gave it, such as 'deployments' or 'species'.
     path TEXT,
     bytes BLOB,  -- NULL clears the table.
     file_ids TEXT NOT NULL,  -- JSON: files.id by the name that each file had at the time.

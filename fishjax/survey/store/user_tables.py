@@ -1,15 +1,16 @@
 """The user's own tables, which a survey remembers until they are replaced or cleared."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from fishjax.errors import InputError
+from fishjax.formats.species_list import SpeciesList, parse_species_list
 from fishjax.media.files import read_limited
 from fishjax.media.user_tables import Row, parse_table
 from fishjax.progress import log
 from fishjax.survey import naming
-from fishjax.survey.deployments import Deployment, parse_deployments
+from fishjax.survey.deployments import Deployment, add_metadata, add_periods, parse_deployments
 from fishjax.survey.manual import ManualCount, parse_manual
 from fishjax.survey.store import decisions, edits, files, results
 from fishjax.survey.store.database import Store
@@ -18,7 +19,10 @@ from fishjax.survey.store.outputs import is_own_output
 
 CLEAR = "none"  # `--names=none` forgets the remembered table.
 
-# By kind ("names", "deployments" or "manual"), each table that this run replaces. None clears one.
+# The first of these tables that is given makes the deployments, and the others add to them.
+_DEPLOYMENT_KINDS = "deployments", "periods", "metadata"
+
+# By kind, which is the name of its flag, each table that this run replaces. None clears one.
 type GivenTables = dict[str, UserTable | None]
 
 
@@ -34,6 +38,7 @@ class UserTables:
     manual: list[ManualCount] = dataclasses.field(default_factory=list)
     names: edits.TableNames = dataclasses.field(default_factory=edits.TableNames)
     given: GivenTables = dataclasses.field(default_factory=dict)
+    species: SpeciesList = dataclasses.field(default_factory=SpeciesList)
 
     def remember(self, store: Store) -> None:
         """Saves the given tables in place of the remembered ones."""
@@ -68,18 +73,40 @@ def read_given(
                 )
     # A table may also name files from other folders, or remembered deployments. `load` knows them.
     has_others = any(row.present and row.name not in names for row in files.read_rows(store))
-    if not has_others and (
-        "deployments" in given or not decisions.read_table(store, "deployments")
+    if not has_others and all(
+        kind in given or not decisions.read_table(store, kind) for kind in _DEPLOYMENT_KINDS
     ):
         _check_early(given, names)
+    if table := given.get("species"):
+        parse_species_list(table.content, str(table.path))
     return given
+
+
+def _deployments(
+    find: Callable[[str], tuple[bytes, str, dict[str, str]] | None],
+) -> list[Deployment]:
+    """The deployments, from the tables that `find` gives by kind as `_find_table` does."""
+    deployments: list[Deployment] = []
+    for kind in _DEPLOYMENT_KINDS:
+        if not (found := find(kind)):
+            continue
+        content, source, now = found
+        if not deployments:
+            deployments = [_renamed(one, now) for one in parse_deployments(*found)]
+        elif kind == "metadata":
+            deployments = add_metadata(deployments, content, source)
+        else:
+            then = {new: old for old, new in now.items()}
+            limited = add_periods([_renamed(one, then) for one in deployments], content, source)
+            deployments = [_renamed(one, now) for one in limited]
+    return deployments
 
 
 def _check_early(given: GivenTables, names: Collection[str]) -> None:
     """Raises `InputError` for a table that does not fit files of these names, before any work."""
-    deployments = []
-    if table := given.get("deployments"):
-        deployments = parse_deployments(table.content, str(table.path), names)
+    same = {name: name for name in names}
+    tables = {kind: (one.content, str(one.path), same) for kind, one in given.items() if one}
+    deployments = _deployments(tables.get)
     if table := given.get("manual"):
         parse_manual(table.content, str(table.path), names, deployments)
     if table := given.get("names"):
@@ -159,14 +186,16 @@ def _renamed(deployment: Deployment, names: Mapping[str, str]) -> Deployment:
     """The deployment with other names for its files. One that is called after a file follows it."""
     renamed = tuple(names.get(name, name) for name in deployment.files)
     name = renamed[0] if deployment.name == deployment.files[0] else deployment.name
-    return dataclasses.replace(deployment, name=name, files=renamed)
+    right = "|".join(names.get(part, part) for part in deployment.right.split("|"))
+    return dataclasses.replace(deployment, name=name, files=renamed, right=right)
 
 
 def load(store: Store, given: GivenTables) -> UserTables:
     """What the tables say: those that are `given`, and the remembered ones of the other kinds."""
-    deployments: list[Deployment] = []
-    if found := _find_table(store, given, "deployments"):
-        deployments = [_renamed(one, found[2]) for one in parse_deployments(*found)]
+    deployments = _deployments(lambda kind: _find_table(store, given, kind))
+    species = SpeciesList()
+    if found := _find_table(store, given, "species"):
+        species = parse_species_list(*found[:2])
 
     manual = []
     if found := _find_table(store, given, "manual"):
@@ -177,4 +206,4 @@ def load(store: Store, given: GivenTables) -> UserTables:
             renamed = tuple(now.get(file, file) for file in count.sample.files)
             manual.append(count._replace(sample=count.sample._replace(name=name, files=renamed)))
 
-    return UserTables(deployments, manual, _changed_names(store, given), given)
+    return UserTables(deployments, manual, _changed_names(store, given), given, species)
