@@ -24,11 +24,12 @@ from fishjax.media import images, video
 from fishjax.media.user_tables import read_table
 from fishjax.models.encoders import ENCODERS
 from fishjax.ops.boxes import box_iou
-from fishjax.survey.naming import name_tracks
+from fishjax.survey.naming import MIN_CHANCE, guess
 from fishjax.survey.store import results
 from fishjax.survey.store.database import open_store
 from fishjax.survey.store.files import read_files
 from fishjax.survey.tracker import Tracker
+from fishjax.survey.tracks import MIN_SIDE
 
 type Truth = dict[str, dict[int, list[tuple[str, list[float]]]]]  # By file and frame.
 type Track = tuple[str, list[images.Rgb]]  # The true species, or "" if it is not known; and crops.
@@ -81,7 +82,7 @@ def _surveyed_tracks(truth: Truth, workdir: Path) -> Iterator[Track]:
                 for label, box in truth[name].get(found["frame"], []):
                     if box_iou(np.array([found["box"]]), np.array([box])).item() >= 0.5:
                         votes[found["track"]].append(label)
-            for track in results.tracks_with_crops(store, file.content):
+            for track in results.tracks_with_crops(store, file.content, MIN_SIDE):
                 jpegs = results.read_crops(store, file.content, track)
                 crops = [images.decode_image(jpeg, "a crop") for jpeg in jpegs]
                 yield statistics.mode(votes[track] or [""]), crops
@@ -112,11 +113,11 @@ def _measure(species: np.ndarray, embeddings: np.ndarray, scenario: str, count: 
     rng, outcomes, start = np.random.default_rng(0), [], time.process_time()
     for _ in range(_DRAWS):
         named = rng.permutation(_nameable(species, scenario, rng))[:count].tolist()
-        names = name_tracks({i: str(species[i]) for i in named}, dict(enumerate(embeddings)))
+        names, *guesses = guess({i: str(species[i]) for i in named}, dict(enumerate(embeddings)))
         outcomes += [
-            (name.suggestion == species[i], name.suggestion_score, name.named_by == "likeness")
-            for i, name in names.items()
-            if name.suggestion and species[i]
+            (names[index] == species[i], chance, chance >= MIN_CHANCE)
+            for i, index, chance in zip(*guesses, strict=True)
+            if species[i]
         ]
     right, score, applied = np.array(outcomes).T
     precision = f"{right[applied > 0].mean():.0%}" if applied.any() else "-"
