@@ -18,14 +18,14 @@ from fishjax.errors import InputError
 from fishjax.formats.splits import SPLITS
 from fishjax.training import hosts
 
-_REMEMBERED_TABLES = ("deployments", "periods", "metadata", "species", "names", "manual")
+_SHARED_INPUTS = ("data", "model", "cutouts", "empty")
 _NOT_INPUT_PATHS = ("config", "stage", "dataset", "workdir", "split", "shard", "coordinator")
 
 
 def _path(name: str, text: str) -> Path:
     path = Path(text).expanduser()
-    clears_table = name in _REMEMBERED_TABLES and text == "none"
-    if not text or not (name == "workdir" or clears_table or path.exists()):
+    may_be_missing = name == "workdir" or (text == "none" and name not in _SHARED_INPUTS)
+    if not text or not (may_be_missing or path.exists()):
         raise InputError(f"--{name}={text} does not exist.")
     return path
 

@@ -42,11 +42,11 @@ def record(path, frames, rate=25, codec="libx264", pixels="yuv420p", turn=0, sou
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
         if audio:
-            hum = av.AudioFrame.from_ndarray(
+            silence = av.AudioFrame.from_ndarray(
                 np.zeros((1, 8000 * sound), np.float32), "fltp", "mono"
             )
-            hum.sample_rate, hum.pts = 8000, 0
-            container.mux([*audio.encode(hum), *audio.encode()])
+            silence.sample_rate, silence.pts = 8000, 0
+            container.mux([*audio.encode(silence), *audio.encode()])
     return path
 
 

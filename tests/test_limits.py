@@ -1,4 +1,4 @@
-"""Input that is too large, or that means harm."""
+"""Input that is too large, or malicious."""
 
 import json
 import os
@@ -68,10 +68,10 @@ def test_each_limit_is_a_refusal_under_a_memory_cap(tmp_path):
     huge = bytearray(images.encode_image(BLANK, ".bmp"))
     huge[18:26] = (30_000).to_bytes(4, "little") * 2
     (tmp_path / "yolo picture/a.png").write_bytes(huge)
-    said = subprocess.check_output(
+    output = subprocess.check_output(
         [sys.executable, "-c", CAPPED, tmp_path], cwd=ROOT, text=True, timeout=60
     )
-    refusals = dict(line.split(" | ") for line in said.splitlines())
+    refusals = dict(line.split(" | ") for line in output.splitlines())
     assert [case for case, (_, cause) in cases.items() if cause not in refusals[case]] == []
 
 

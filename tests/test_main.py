@@ -7,10 +7,12 @@ import filelock
 import numpy as np
 import pytest
 
+import fishjax.main
+import fishjax.stages
 from fishjax.config import loading
 from fishjax.config.settings import FIELDS
 from fishjax.main import main
-from fishjax.media.files import WORKDIR_MARK
+from fishjax.media.files import WORKDIR_MARK, write_file
 from fishjax.media.images import write_image
 from tests.helpers import ROOT, run, weights
 
@@ -82,6 +84,30 @@ def test_packaged_configs_load_from_any_folder(path, tmp_path, monkeypatch):
     papers = {"deepfish": "unsupervised", "deepsalmon": "unsupervised", "lifeclef": "detector"}
     papers["demo"] = "stage1"
     assert config.stage == papers.get(path.stem, path.stem)
+
+
+NEW_STAGE = """\'\'\'Copy some notes.
+
+--notes  a text file
+\'\'\'
+def run(workdir, notes):
+    workdir.write_text(notes.read_text())
+"""
+
+
+def test_a_new_stage_takes_one_file(tmp_path, monkeypatch, capsys):
+    write_file(tmp_path / "stages/copy_notes.py", NEW_STAGE.encode())
+    write_file(tmp_path / "notes.txt", b"a snapper")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fishjax.main, "__file__", str(tmp_path / "main.py"))
+    monkeypatch.setattr(fishjax.stages, "__path__", [str(tmp_path / "stages")])
+    assert main(["--help"]) == 0
+    assert re.search(r"Copy some notes.*--notes +for copy_notes", capsys.readouterr().out, re.S)
+    for flags, message in (([], "needs --notes"), (["--data=."], "no use for --data")):
+        assert main(["--stage=copy_notes", *flags]) == 1
+        assert message in capsys.readouterr().err
+    assert main(["--stage=copy_notes", "--notes=notes.txt", "--workdir=copy"]) == 0
+    assert (tmp_path / "copy").read_text() == "a snapper"
 
 
 def test_every_setting_is_in_the_reference():

@@ -16,7 +16,7 @@ from fishjax.progress import log, progress
 
 
 def _identity(name: str, path: Path) -> dict[str, Any]:
-    """A file's name, location, size and times, which change whenever its content may have."""
+    """Returns a file's name, location, size and times, which change when its content does."""
     stamp = None
     with contextlib.suppress(FileNotFoundError, PermissionError):
         stamp = [(stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns]
@@ -35,32 +35,32 @@ class Task:
 
     Attributes:
         outputs: the files that it writes for the input of a name.
-        work: writes them from the name, path and digest, and returns JSON for the record.
+        work: writes them from the name and path, and returns JSON for the record.
         shard: (i, n), to take only every nth file.
     """
 
     stage: str
     workdir: Path
     outputs: Callable[[str], list[Path]]
-    work: Callable[[str, Path, str], Any]
+    work: Callable[[str, Path], Any]
     shard: tuple[int, int] | None = None
 
     def _record(self, name: str, kind: str = "json") -> Path:
         return self.workdir / WORKDIR_MARK / self.stage / f"{digest(name)}.{kind}"
 
     def records(self) -> list[dict[str, Any]]:
-        """The `name`, `source` and `result` of each file that is done, by this run or another."""
+        """Returns the `name`, `source` and `result` of each file that any run has finished."""
         found = map(read_json, self._record("").parent.glob("[!.]*.json"))
         return sorted(found, key=lambda record: record["name"])
 
-    def sources(self, files: dict[str, Path], root: Path) -> dict[str, Path]:
-        """The path of each finished file, unless it was deleted from `root` or renamed there."""
+    def finished(self, files: dict[str, Path], root: Path) -> list[str]:
+        """Returns the name of each finished file, unless it is gone from `root`."""
         done = {record["name"]: Path(record["source"]) for record in self.records()}
-        return {
-            name: files.get(name, source)
+        return [
+            name
             for name, source in done.items()
             if name in files or source != (root / name).resolve() or source.exists()
-        }
+        ]
 
     def _update(self, name: str, path: Path) -> bool:
         record, outputs = self._record(name), self.outputs(name)
@@ -79,7 +79,7 @@ class Task:
                 )
         for stale in (record, *outputs):  # None may outlive its input, even if the new one fails.
             stale.unlink(missing_ok=True)
-        write_json(record, now | {"result": self.work(name, path, now["content"])})
+        write_json(record, now | {"result": self.work(name, path)})
         return True
 
     def _process_all(self, files: dict[str, Path]) -> dict[str, str]:
@@ -97,14 +97,14 @@ class Task:
         return failed
 
     def _outcome(self, name: str, path: Path) -> dict[str, Any] | None:
-        """Any shard's record of success or failure for the file as it is now."""
+        """Returns any shard's record of success or failure for the file as it is now."""
         now, notes = _identity(name, path), (self._record(name, k) for k in ("failed", "json"))
         return next((note for note in map(_read, notes) if now.items() <= note.items()), None)
 
-    def run(self, files: dict[str, Path], summarise: Callable[[dict[str, str]], None]) -> None:
-        """Processes the added and changed files. Once no shard has any left, it calls `summarise`.
+    def run(self, files: dict[str, Path], summarise: Callable[[], None]) -> None:
+        """Processes the added and changed files, and raises an error at the end if any failed.
 
-        That gets the cause of each failure by file, and may add more. Any failure raises an error.
+        It calls `summarise` once no shard has any file left.
         """
         index, count = self.shard or (0, 1)
         own = dict(list(files.items())[index::count])
@@ -112,14 +112,11 @@ class Task:
         with turn(self.workdir) if self.shard else contextlib.nullcontext():
             others = {n: self._outcome(n, path) for n, path in files.items() if n not in own}
             if left := list(others.values()).count(None):
-                log.info(
-                    "%d files are left to other shards. The last to finish writes the tables.", left
-                )
+                log.info("Other shards have %d files left. The last one writes the tables.", left)
             else:
                 for name, note in others.items():
                     if note and "cause" in note:
                         log.error("%s", failed.setdefault(name, note["cause"]))
-                failed = dict(sorted(failed.items()))
-                summarise(failed)
+                summarise()
         if failed:
             raise InputError(f"{len(failed)} of {len(files)} files, named above, have no result.")

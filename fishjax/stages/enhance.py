@@ -55,7 +55,7 @@ def _enhanced_frames(method: str, path: Path) -> Iterator[tuple[Fraction, images
 
 
 def _enhance_file(
-    method: str, references: dict[str, Path], workdir: Path, name: str, path: Path, _: str
+    method: str, references: dict[str, Path], workdir: Path, name: str, path: Path
 ) -> dict[str, float]:
     if is_video(Path(name)):
         frames = prefetch(_enhanced_frames(method, path), 4)
@@ -101,4 +101,4 @@ def run(
         check_run_settings(workdir / "enhance.json", used)
         work = functools.partial(_enhance_file, config.method, references, workdir)
         task = Task("enhance", workdir, lambda name: [_output(workdir, name)], work, shard)
-        task.run(files, lambda _: _write_scores(task, files))
+        task.run(files, lambda: _write_scores(task, files))

@@ -37,7 +37,7 @@ def _tile(found: FramePrediction, model: Predictor) -> images.Rgb:
 
 
 def _write_results(
-    settings: Settings, model: Predictor, workdir: Path, name: str, path: Path, _: str
+    settings: Settings, model: Predictor, workdir: Path, name: str, path: Path
 ) -> None:
     rows, tile, *masks = _outputs(model, workdir, name)
     model, most = model.for_variant(settings.model.variant, is_video(path)), -1
@@ -84,4 +84,4 @@ def run(
         outputs = functools.partial(_outputs, predictor, workdir)
         work = functools.partial(_write_results, settings, predictor, workdir)
         task = Task("predict", workdir, outputs, work, shard)
-        task.run(files, lambda _: _merge_results(task, list(task.sources(files, dataset.root))))
+        task.run(files, lambda: _merge_results(task, task.finished(files, dataset.root)))
