@@ -1,16 +1,37 @@
-"""Reading the Period and Points tables that SeaGIS EventMeasure exports.
+"""The tab-separated tables that SeaGIS EventMeasure exports.
 
 Their frames count from 0 within a named file. Their times are minutes since the camera's first
-chapter, which a table may not name, so the times are not used.
+chapter, which a table may not name, so the times are written but not read.
 """
 
 import collections
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from fishjax.errors import InputError
+from fishjax.formats.metadata import MISSING
 from fishjax.formats.species_list import read_taxon
+from fishjax.media.tables import write_table
 from fishjax.media.user_tables import Row
 from fishjax.progress import log
+
+# The columns by which each table is known, as `parse_table` names them.
+PERIOD_HEADER = "filenamestart", "framestart", "frameend"
+POINTS_HEADER = "filename", "frame", "imagecol", "number"
+LENGTHS_HEADER = "opcode", "filenameleft", "length", "number"
+
+_ATTRIBUTES = "Family Genus Species Code Number Stage Activity Comment Attribute9 Attribute10"
+_COLUMNS = {
+    "Period": "OpCode PeriodIndex Period FilenameStart FrameStart TimeStart FilenameEnd FrameEnd "
+    "TimeEnd HasEnd",
+    "Points": "OpCode PointIndex Filename Frame Time Period PeriodTime ImageCol ImageRow RectWidth "
+    f"RectHeight {_ATTRIBUTES}",
+    "Lengths": "OpCode ImagePtPair FilenameLeft FrameLeft FilenameRight FrameRight Time Period "
+    "PeriodTime Length Precision RMS Range Direction HorzDir VertDir MidX MidY MidZ "
+    f"{_ATTRIBUTES}",
+    "ImagePtPair": "OpCode ImagePtPair Index Lx Ly Rx Ry",
+}
 
 
 class Period(NamedTuple):
@@ -58,24 +79,50 @@ def species_name(row: Row) -> str:
     return read_taxon(row).name
 
 
-def read_points(rows: list[Row]) -> list[Row]:
-    """A Points table as rows of `opcode,file,frame,label,count`, with a frame's points summed.
+def _number_column(row: Row) -> str:
+    return "number" if "number" in row.cells else "count"
 
-    A point with neither a species nor a number only carries a comment, and is left out.
-    """
-    totals: collections.Counter[tuple[str, ...]] = collections.Counter()
-    first_lines: dict[tuple[str, ...], str] = {}
+
+def with_fish(rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows, without those that have neither a species nor a number and so are comments."""
     for row in rows:
-        number = "number" if "number" in row.cells else "count"
-        if not row.text(number) and not species_name(row):
+        if row.text(_number_column(row)) not in MISSING or species_name(row):
+            yield row
+        else:
             log.warning("%s: the point has no species and no number, so it is left out.", row.where)
-            continue
-        file = row.text("filename") or row.text("file")
-        key = row.text("opcode"), file, str(row.whole("frame")), species_name(row)
-        totals[key] += row.whole(number)
+
+
+def _totals(keyed_rows: Iterable[tuple[dict[str, str], Row]]) -> list[Row]:
+    """A row for each different key, with the key's cells and the `count` of all its fish."""
+    totals: collections.Counter[tuple[tuple[str, str], ...]] = collections.Counter()
+    first_lines: dict[tuple[tuple[str, str], ...], str] = {}
+    for cells, row in keyed_rows:
+        key = (*cells.items(), ("opcode", row.text("opcode")), ("label", species_name(row)))
+        totals[key] += row.whole(_number_column(row))
         first_lines.setdefault(key, row.where)
-    columns = "opcode", "file", "frame", "label", "count"
-    return [
-        Row(first_lines[key], dict(zip(columns, (*key, str(total)), strict=True)))
-        for key, total in totals.items()
-    ]
+    return [Row(first_lines[key], dict(key, count=str(total))) for key, total in totals.items()]
+
+
+def read_points(rows: list[Row]) -> list[Row]:
+    """A Points table as rows of `opcode,file,frame,label,count`, with a frame's points summed."""
+    return _totals(
+        ({"file": row.text("filename") or row.text("file"), "frame": str(row.whole("frame"))}, row)
+        for row in with_fish(rows)
+    )
+
+
+def read_measured(rows: list[Row]) -> list[Row]:
+    """A Lengths table as rows of `opcode,label,count`: how many fish of a species were measured.
+
+    People measure each fish of a MaxN once, in whichever nearby frame shows it best. So the total
+    stands for the MaxN, and no single frame's count does.
+    """
+    return _totals(({}, row) for row in with_fish(rows))
+
+
+def write(path: Path, kind: str, records: Iterable[Mapping[str, object]]) -> None:
+    """Writes a table of one kind, such as `Points`. A column that a record lacks is left empty."""
+    columns = _COLUMNS[kind].split()
+    rows = ([record.get(column) for column in columns] for record in records)
+    cells = ([f"{x:.5f}" if isinstance(x, float) else x for x in row] for row in rows)
+    write_table(path, [columns, *cells], delimiter="\t")

@@ -18,7 +18,7 @@ _COMMON_NAMES = "label", "name", "common_name", "australian_common_name", "verna
 _SCIENTIFIC_NAMES = "scientific_name", "scientificname"
 _WORMS_IDS = "aphiaid", "aphia_id", "scientificnameid"
 _OPEN_SPECIES = re.compile(r"spp?\.?|sp\.? ?\d+")  # Told apart from others, but not named.
-_BINOMIAL = re.compile(r"([A-Z][a-z]+) ([a-z][a-z-]+\.?|sp\.? ?\d+)")
+_BINOMIAL = re.compile(r"([A-Z][a-z]+) ([A-Za-z][a-z-]+\.?|sp\.? ?\d+)")
 
 
 class Taxon(NamedTuple):
@@ -65,7 +65,7 @@ def read_taxon(row: Row) -> Taxon:
     if genus:
         species = species.lower().removeprefix(f"{genus.lower()} ")
     elif match := _BINOMIAL.fullmatch(species):
-        genus, species = match.groups()
+        genus, species = match[1], match[2].lower()
     worms_id = re.search(r"\d+$", _cell(row, *_WORMS_IDS))
     return Taxon(
         _cell(row, "family").capitalize() or UNKNOWN,
@@ -123,8 +123,9 @@ class SpeciesList:
         if taxon := self.find(label):
             return taxon
         if match := _BINOMIAL.fullmatch(label):
-            return Taxon(self._families.get(match[1], UNKNOWN), match[1], match[2])
-        return Taxon(label) if re.fullmatch(r"[A-Z][a-z]+idae", label) else Taxon(species=label)
+            return Taxon(self._families.get(match[1], UNKNOWN), match[1], match[2].lower())
+        is_family = re.fullmatch(r"[A-Z][a-z]+idae", label)
+        return Taxon(label) if is_family else Taxon(species=label or ANY_SPECIES)
 
     def nearest(self, label: str) -> str | None:
         """The listed name that a label may be a misspelling of."""

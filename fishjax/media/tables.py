@@ -45,7 +45,7 @@ def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode(errors="surrogateescape")
 
 
-def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
+def write_table(path: Path, rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:
     """Writes the rows as they come. None becomes an empty cell."""
     with open_text(path) as file:
-        csv.writer(file).writerows(map(_escape, rows))
+        csv.writer(file, delimiter=delimiter).writerows(map(_escape, rows))

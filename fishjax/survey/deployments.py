@@ -26,7 +26,6 @@ type Located = list[tuple[str, "Deployment"]]  # Deployments, each with its tabl
 # The columns that say what to count. All others are metadata.
 _COLUMNS = "files", "start", "end", "ignore", "right", "calibration", "right_offset"
 _NAME_COLUMNS = "deployment", "opcode", "op_code", "sample"
-_PERIOD_HEADER = "filenamestart", "framestart", "frameend"
 _EXCLUSION = re.compile("ignor|exclu|skip|omit|mask")
 _TIME_OR_REGION = re.compile(
     r"start|begin|stop|finish|until|time|frame|offset|duration|window|period|trim|crop|region"
@@ -250,11 +249,13 @@ def parse_deployments(content: bytes, source: str, names: Collection[str]) -> li
         source: its path, which messages use.
         names: the paths of the survey's files.
     """
-    rows = parse_table(content, source, ["files"], _PERIOD_HEADER, *([x] for x in _NAME_COLUMNS))
+    rows = parse_table(
+        content, source, ["files"], eventmeasure.PERIOD_HEADER, *([x] for x in _NAME_COLUMNS)
+    )
     columns = rows[0].cells.keys() if rows else set()
     if "files" in columns:
         found = _from_rows(rows, source, names)
-    elif columns >= set(_PERIOD_HEADER):
+    elif columns >= set(eventmeasure.PERIOD_HEADER):
         found = _from_periods(rows, source, names)
     elif columns >= {"camera", "filename"}:
         found = _from_movie_sequences(rows, source, names)
@@ -276,7 +277,7 @@ def parse_deployments(content: bytes, source: str, names: Collection[str]) -> li
 
 def add_periods(deployments: Sequence[Deployment], content: bytes, source: str) -> list[Deployment]:
     """The deployments, each limited to its periods in EventMeasure's Period table."""
-    periods = eventmeasure.read_periods(parse_table(content, source, _PERIOD_HEADER))
+    periods = eventmeasure.read_periods(parse_table(content, source, eventmeasure.PERIOD_HEADER))
     for deployment in deployments:
         if deployment.name not in periods:
             log.warning("%s has no period for %s, which is counted whole.", source, deployment.name)

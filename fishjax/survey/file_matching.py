@@ -85,7 +85,7 @@ def _after_opcode(name: str, opcode: str) -> str | None:
     """What follows the opcode in a path, if it names a folder or begins the file's name."""
     path, code = _folded(name), re.escape(_folded(opcode))
     match = re.search(rf"(?:^|/){code}(/.*|[-_ ][^/]*|\.\w+)$", path)
-    return match[1] if match else None
+    return "." if name == opcode else match and match[1]
 
 
 def _one_camera(names: list[str], opcode: str, where: str) -> tuple[str, ...]:

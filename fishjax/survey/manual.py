@@ -16,7 +16,7 @@ from fishjax.media.discovery import is_video
 from fishjax.media.user_tables import Row, parse_table
 from fishjax.progress import log
 from fishjax.survey.deployments import Deployment
-from fishjax.survey.file_matching import match_cell
+from fishjax.survey.file_matching import base_name, match_cell
 from fishjax.survey.naming import UNNAMED, clean_name, nearly_same
 
 
@@ -34,7 +34,7 @@ class ManualCount(NamedTuple):
     sample: Sample
     label: str  # Empty for all fish.
     manual: int
-    from_points: bool  # EventMeasure also exports the points that lie outside the counted periods.
+    from_points: bool  # EventMeasure's names come from a list, and its points may lie in no period.
 
 
 class FileCounts(NamedTuple):
@@ -44,6 +44,7 @@ class FileCounts(NamedTuple):
     times: Float[np.ndarray, " n"]  # Seconds since the start of this file.
     counts: Mapping[str, Int[np.ndarray, " n"]]  # By label. One that was not seen may be absent.
     offset: float = 0  # The seconds of its deployment's earlier chapters.
+    verified: Mapping[str, int] = {}  # By label, its deployment's MaxN as a person verified it.
 
 
 class Compared(NamedTuple):
@@ -86,26 +87,63 @@ def _sample(row: Row, names: Collection[str], deployments: Mapping[str, Deployme
     return Sample(name, files, frame, time if frame is None else None)
 
 
+def _file_of(row: Row) -> str:
+    return row.text("filename") or row.text("filenameleft") or row.text("file")
+
+
+def _of_this_footage(rows: list[Row], source: str, names: Collection[str]) -> list[Row]:
+    """The rows of an EventMeasure table whose OpCodes have footage. It may cover a campaign."""
+    base_names = set(map(base_name, names))
+    present = {row.text("opcode") for row in rows if base_name(_file_of(row)) in base_names}
+    if absent := sorted({row.text("opcode") for row in rows} - present):
+        if not present:
+            raise InputError(
+                f"{rows[0].where}: there is no file {_file_of(rows[0])!r} under --data."
+            )
+        log.warning("%s: no footage is under --data for %s.", source, ", ".join(absent))
+    return [row for row in rows if row.text("opcode") in present]
+
+
+def _measured(rows: list[Row], deployments: Collection[str]) -> list[Row]:
+    """A Lengths table as MaxN. An OpCode that is no deployment stands for its files."""
+    log.warning(
+        "The fish in a Lengths table are compared with MaxN. Those that could not be measured are "
+        "not in it, so the Points table is the better one to give."
+    )
+    files: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for row in rows:
+        files[row.text("opcode")][_file_of(row)] = None
+    totals = eventmeasure.read_measured(rows)
+    for row in (row for row in totals if row.text("opcode") not in deployments):
+        row.cells["file"] = "|".join(files[row.text("opcode")])
+    return totals
+
+
 def parse_manual(
     content: bytes, source: str, names: Collection[str], deployments: Sequence[Deployment]
 ) -> list[ManualCount]:
-    """The counts of a user's table, or of EventMeasure's Points table.
+    """The counts of a user's table, or of EventMeasure's Points or Lengths table.
 
     The arguments are those of `parse_deployments`, and what it returned.
     """
     headers = itertools.product(("file", "deployment", "opcode"), ("maxn", "count"))
-    rows = parse_table(content, source, *headers, ("filename", "frame", "imagecol", "number"))
+    exports = eventmeasure.POINTS_HEADER, eventmeasure.LENGTHS_HEADER
+    rows = parse_table(content, source, *headers, *exports)
+    lengths = any("filenameleft" in row.cells for row in rows)
     points = any({"pointindex", "imagecol"} & row.cells.keys() for row in rows)
     has_species = any(map(eventmeasure.species_name, rows))
     by_name = {deployment.name: deployment for deployment in deployments}
     found: dict[tuple[Sample, str], ManualCount] = {}
-    for row in eventmeasure.read_points(rows) if points else rows:
+    if points or lengths:
+        rows = _of_this_footage(rows, source, names)
+        rows = eventmeasure.read_points(rows) if points else _measured(rows, by_name)
+    for row in rows:
         sample = _sample(row, names, by_name)
         label = clean_name(row.text("label") or eventmeasure.species_name(row))
-        if points and has_species and not label:
+        if (points or lengths) and has_species and not label:
             label = UNNAMED  # One fish of no species, where a blank label would mean all fish.
         number = row.whole("maxn" if "maxn" in row.cells else "count")
-        count = ManualCount(row.where, sample, label, number, points)
+        count = ManualCount(row.where, sample, label, number, points or lengths)
         if (first := found.setdefault((sample, label.casefold()), count)) is not count:
             raise InputError(f"{row.where} counts the same fish as {first.where}. Keep one total.")
     return list(found.values())
@@ -123,7 +161,11 @@ def _counted(sample: Sample, files: list[FileCounts]) -> tuple[int | None, dict[
     counts[""] = sum(counts.values(), np.zeros_like(frames))
     wanted = sample.time if sample.frame is None else sample.frame
     if wanted is None:
-        return None, {label: int(column.max()) for label, column in counts.items()}
+        peaks = {label: int(column.max()) for label, column in counts.items()}
+        verified = files[0].verified
+        if list(counts) == [UNNAMED, ""] and UNNAMED in verified:
+            verified = {**verified, "": verified[UNNAMED]}
+        return None, {label: min(peak, verified.get(label, peak)) for label, peak in peaks.items()}
     times = np.concatenate([file.times + file.offset - files[0].offset for file in files])
     places = times if sample.frame is None else frames
     nearest = np.abs(places - wanted).argmin()
@@ -154,7 +196,10 @@ def _by_label(rows: list[ManualCount], labels: Collection[str]) -> dict[str, int
 
 
 def compare(
-    manual: Sequence[ManualCount], counts: Mapping[str, FileCounts], labels: Collection[str]
+    manual: Sequence[ManualCount],
+    counts: Mapping[str, FileCounts],
+    labels: Collection[str],
+    warn: bool = True,
 ) -> list[Compared]:
     """Both counts of each sample. A species that only one side found is compared with 0.
 
@@ -163,11 +208,15 @@ def compare(
         counts: by file; only those of the samples are read. A file that failed is absent, and
             its samples are left out.
         labels: all the survey's labels: the model's classes, and the names that were given.
+        warn: whether to log the samples that are left out, and the labels that are unknown.
     """
     samples = collections.defaultdict(list)
     for row in manual:
         if all(file in counts for file in row.sample.files):
             samples[row.sample].append(row)
+    # In EventMeasure people mark a species only where it reaches a new MaxN. So a frame with no
+    # points for it says nothing of it, unless it is marked nowhere.
+    marked = {x.label.casefold() for x in manual if x.from_points and x.sample.frame is not None}
     compared = []
     for sample, rows in samples.items():
         theirs = _by_label(rows, labels)
@@ -176,15 +225,21 @@ def compare(
             message = f"{rows[0].where}: that moment of {sample.name} was not counted."
             if not rows[0].from_points:
                 raise InputError(message)
-            log.warning("%s It is left out of the comparison.", message)
+            if warn:
+                log.warning("%s It is left out of the comparison.", message)
             continue
         frame, ours = counted
         if theirs.keys() - {"", UNNAMED}:
             found = sorted(label for label in ours.keys() - {"", UNNAMED} if ours[label])
-            theirs |= {label: 0 for label in found if label not in theirs}
+            theirs |= {
+                label: 0
+                for label in found
+                if label not in theirs and label.casefold() not in marked
+            }
         for label, number in theirs.items():
             own = ours.get(label, 0)
             compared.append(Compared(sample.name, label, frame, number, own, own - number))
-    if unknown := sorted({row.label for row in compared} - {"", *labels}):
+    unknown = sorted({row.label for row in compared} - {"", *labels})
+    if unknown and warn:
         log.warning("The survey has no such label, so it counts 0 of: %s.", ", ".join(unknown))
     return compared

@@ -6,11 +6,14 @@ from fishjax.config.settings import Settings
 from fishjax.media.tables import write_table
 from fishjax.progress import log
 from fishjax.survey import pictures, tables
+from fishjax.survey.agreement import measure_agreement
 from fishjax.survey.counting import Recording, Survey, read_survey
 from fishjax.survey.deployments import Deployment, right_cameras
 from fishjax.survey.label_exports import export_dataset
-from fishjax.survey.manual import Compared, FileCounts, compare
+from fishjax.survey.manual import Compared
+from fishjax.survey.publishing.outputs import publish
 from fishjax.survey.report import render_report
+from fishjax.survey.stereo.lengths import read_lengths
 from fishjax.survey.store import edits, results, user_tables
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.files import SurveyFile, read_files
@@ -70,8 +73,8 @@ def recount(
     for name, cause in failed.items():
         log.error("%s is not counted: %s", name, cause)
     counted_files = [counted for recording in recordings for counted in recording.files]
-    counts = {c.file.name: FileCounts(c.frames, c.times, c.counts, c.offset) for c in counted_files}
-    compared = compare(own.manual, counts, survey.tracks.classes)
+    agreement = measure_agreement(survey, recordings, own.manual)
+    lengths = read_lengths(survey, counted_files)
     own.remember(store)
 
     outputs = Outputs(store)
@@ -83,11 +86,13 @@ def recount(
         "individuals.csv": tables.individual_rows(survey, counted_files),
     }.items():
         write_table(outputs.stage(name), rows)
-    if compared:
+    if compared := agreement.compared:
         write_table(outputs.stage("comparison.csv"), [Compared._fields, *compared])
-        error = sum(abs(row.difference) for row in compared) / len(compared)
+        error = agreement.by_abundance["all"].mean_error
         log.info("Over %d manual counts, the mean error is %.2f", len(compared), error)
-    page = render_report(survey, recordings, failed=failed, left_out=left_out, compared=compared)
+    publication = publish(outputs, survey, recordings, own, lengths, compared)
+    sections = {"failed": failed, "left_out": left_out, "publication": publication}
+    page = render_report(survey, recordings, agreement, lengths, **sections)
     outputs.stage("report.html").write_bytes(page)
     for file in files.values():
         if mask := results.read_mask(store, file.content):

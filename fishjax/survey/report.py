@@ -1,6 +1,7 @@
 """`report.html`: one page that needs no other file and no network."""
 
 import base64
+import collections
 import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,17 +13,23 @@ from fishjax.media import images
 from fishjax.sequences import evenly_spaced
 from fishjax.structures import FrameInstances
 from fishjax.survey import pictures
+from fishjax.survey.agreement import Agreement
 from fishjax.survey.counting import DOUBT_MARGIN, CountedFile, Recording, Survey
+from fishjax.survey.stereo.lengths import Lengths
 from fishjax.survey.store import decisions, results
 from fishjax.survey.tracks import REJECTED
+from fishjax.viz.agreement import plot_counts, plot_errors
 
 # The most that the page shows of each.
 _MAX_PEAKS, _MAX_CURVES, _MAX_TRACKS, _MAX_DOUBTFUL = 200, 200, 300, 12
 _CURVE_BINS = 240
+_LENGTH_STEPS_MM = 5, 10, 20, 50, 100, 200  # The widths of a histogram's bins.
+_MAX_LENGTH_BINS = 16
+_METADATA_SHOWN = {"Date": "date_time", "Depth (m)": "depth_m", "Status": "status"}
 
 
-def _data_url(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+def _data_url(picture: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 def _clock(seconds: float) -> str:
@@ -107,8 +114,43 @@ def _summary(survey: Survey, recording: Recording) -> dict[str, Any]:
     }
 
 
-def render_report(survey: Survey, recordings: Sequence[Recording], **sections: object) -> bytes:
-    """The page. `sections` are `failed` and `left_out`, each causes by name, and `compared`."""
+def _agreement_plots(agreement: Agreement, threshold: float) -> dict[str, str]:
+    if not agreement.compared:
+        return {}
+    counts = plot_counts((row.manual, row.fishjax) for row in agreement.compared)
+    _, errors, biases, _ = zip(*agreement.by_threshold.values(), strict=True)
+    curves = plot_errors(list(agreement.by_threshold), errors, biases, threshold)
+    return {"counts": _data_url(counts, "png"), "errors": _data_url(curves, "png")}
+
+
+def _histograms(lengths: Lengths) -> Iterator[dict[str, Any]]:
+    """For each species, its lengths in bins of a round width, with an empty one at either end."""
+    by_label = collections.defaultdict(list)
+    for fish in lengths.measured:
+        by_label[fish.label].append(fish.length_mm)
+    for label, values in sorted(by_label.items()):
+        fitting = (x for x in _LENGTH_STEPS_MM if np.ptp(values) <= x * _MAX_LENGTH_BINS)
+        step = next(fitting, _LENGTH_STEPS_MM[-1])
+        bins = np.floor_divide(values, step).astype(int)
+        first = max(bins.min() - 1, 0)
+        counts = np.bincount(bins - first, minlength=bins.max() - first + 2)
+        yield {
+            "label": label,
+            "counts": counts.tolist(),
+            "start": first * step,
+            "step": step,
+            "median": np.median(values),
+        }
+
+
+def render_report(
+    survey: Survey,
+    recordings: Sequence[Recording],
+    agreement: Agreement,
+    lengths: Lengths,
+    **sections: object,
+) -> bytes:
+    """The page. `sections` are `failed` and `left_out`, each causes by name, and `publication`."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("fishjax.survey", ""), autoescape=True, trim_blocks=True
     )
@@ -117,9 +159,16 @@ def render_report(survey: Survey, recordings: Sequence[Recording], **sections: o
     filmed = [summary for summary in summaries if summary["recording"].frame_count > 1]
     gallery, names = _gallery(survey, recordings), survey.tracks.given
     shown = {*names, *(entry["track"].number for entry in gallery)}
+    metadata = [recording.deployment.metadata.standard for recording in recordings]
+    described = {k: x for k, x in _METADATA_SHOWN.items() if any(one.get(x) for one in metadata)}
     page = pages.get_template("report.html").render(
         sections,
         summaries=summaries,
+        described=described,
+        agreement=agreement,
+        plots=_agreement_plots(agreement, survey.threshold),
+        histograms=list(_histograms(lengths)),
+        unmeasured=collections.Counter(fish.reason for fish in lengths.unmeasured).most_common(),
         threshold=survey.threshold,
         bins=_CURVE_BINS,
         curves=evenly_spaced(filmed, _MAX_CURVES),

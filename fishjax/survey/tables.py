@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from fishjax.formats import detections
+from fishjax.formats.samples import all_columns
 from fishjax.structures import MIN_SCORE
 from fishjax.survey.counting import CountedFile, Recording, Survey
+from fishjax.survey.publishing.peaks import first_arrival
 from fishjax.survey.store.decisions import survey_key
 from fishjax.survey.store.files import SurveyFile
 
@@ -43,21 +45,26 @@ def count_rows(survey: Survey, recordings: Iterable[Recording]) -> Rows:
                     yield counted.file.name, frame, round(time, 4), label, count
 
 
-def maxn_rows(survey: Survey, recordings: Iterable[Recording], has_deployments: bool) -> Rows:
+def maxn_rows(survey: Survey, recordings: Sequence[Recording], has_deployments: bool) -> Rows:
     extra = ("deployment", "site") if has_deployments else ()
-    yield (
+    header = (
         *("file", "label", "maxn", "frame", "time_s", "mean_count", *extra, "guessed"),
-        *("maxn_auto", "verified", "verified_by"),
+        *("maxn_auto", "verified", "verified_by", "first_arrival_s"),
     )
+    columns = all_columns(recording.deployment.metadata.columns for recording in recordings)
+    carried = [column for column in columns if column != "site"]
+    yield *header, *(f"deployment_{name}" if name in header else name for name in carried)
     for recording in recordings:
         deployment, peaks = recording.deployment, recording.peaks
         extra = (deployment.name, deployment.site) if has_deployments else ()
+        metadata = [deployment.metadata.columns.get(column) for column in carried]
         for index, label in enumerate(survey.tracks.classes):
             verified = recording.verified.get(label)
             status = ("true", verified.author) if verified else ("false", "")
-            review = recording.auto_maxn(label), *status
+            arrival = round(first_arrival(recording, label).seconds, 4) if label in peaks else None
+            rest = recording.auto_maxn(label), *status, arrival, *metadata
             if label not in peaks:
-                yield deployment.files[0], label, 0, None, None, 0.0, *extra, 0, *review
+                yield deployment.files[0], label, 0, None, None, 0.0, *extra, 0, *rest
                 continue
             maxn, counted, number = peaks[label]
             _, time, _, fish = survey.counted_frame(counted, number)
@@ -65,7 +72,7 @@ def maxn_rows(survey: Survey, recordings: Iterable[Recording], has_deployments: 
             mean = round(recording.mean_count(label), 4)
             yield (
                 *(counted.file.name, label, maxn, number, round(time, 4), mean, *extra),
-                *(0 if verified else is_guessed.sum(), *review),
+                *(0 if verified else is_guessed.sum(), *rest),
             )
 
 

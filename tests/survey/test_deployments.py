@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from fishjax.errors import InputError
-from fishjax.survey.deployments import parse_deployments
+from fishjax.survey.deployments import add_metadata, add_periods, parse_deployments, right_cameras
 
 GOPRO = [f"reef/GX0{chapter}004{drop}.MP4" for chapter in (1, 2, 3) for drop in (2, 3)]
 FILES = [*GOPRO, "2023/reef/GX010042.MP4", "2023/old/a.mp4", "bay/b [1].mp4", "bay/deep/c.mp4"]
@@ -98,3 +100,50 @@ def test_a_period_covers_the_chapters_between_its_ends(chapters, others):
 def test_the_gap_between_two_periods_does_not_count():
     (deployment,) = parse(periods(("A", "a.mp4", 0, "a.mp4", 9), ("A", "a.mp4", 20, "a.mp4", 29)))
     assert [deployment.includes("2023/old/a.mp4", n, 0) for n in (5, 15, 25, 35)] == [1, 0, 1, 0]
+
+
+def test_metadata_finds_its_files_by_opcode(caplog):
+    files = ["1/L_02.MP4", "1/L_10.MP4", "1/R_07.MP4", "1_2.mp4", "12_a.mp4", "other.mp4"]
+    table = "Sample,Date,Time,Lat\n1,20230304,10:03:00,34 30 S\n1_2,,,\n12,,,\n13,,,\n"
+    rig, second, third = parse_deployments(table.encode(), "x/reef_Metadata.csv", files)
+    assert (rig.files, rig.right_files(files)) == (tuple(files[:2]), [files[2]])
+    assert (second.files, third.files) == (("1_2.mp4",), ("12_a.mp4",))
+    assert rig.metadata.standard == {
+        "sample": "1",
+        "date_time": "2023-03-04T10:03:00",
+        "latitude_dd": "-34.5",
+        "campaignid": "reef",
+    }
+    assert "no footage is under --data for 13" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (["1/a/GX010042.MP4", "1/b/GX010077.MP4"], "chapters of one camera"),
+        (["1_cam1.mp4", "1_cam2.mp4"], "chapters of one camera"),
+        (["2.mp4"], "no footage under --data for '1'"),
+    ],
+)
+def test_an_opcode_that_is_not_clearly_one_camera_is_refused(files, cause):
+    with pytest.raises(InputError, match=cause):
+        parse("opcode,depth\n1,5", files)
+
+
+def test_a_row_may_give_a_stereo_rig():
+    table = b"files,right,calibration,right_offset\na.mp4,c.mp4,cal\\1.txt,-0.5"
+    (rig,) = parse_deployments(table, "trip/plan.csv", FILES)
+    assert (rig.calibration, rig.right_offset) == (Path("trip/cal/1.txt"), -0.5)
+    assert right_cameras([rig], FILES) == {"bay/deep/c.mp4"} and not right_cameras([rig], GOPRO)
+
+
+def test_movie_sequences_periods_and_metadata_make_one_deployment():
+    files = ["L8.MP4", "L9.MP4", "R3.MP4"]
+    rows = (f"7\t{int(name[0] == 'R')}\t{name}\t900\t25" for name in files)
+    found = parse("OpCode\tCamera\tFilename\tFrames\tRate\n" + "\n".join(rows), files)
+    found = add_periods(found, periods(("7", "L9.MP4", 5, "L9.MP4", 50)).encode(), "p.txt")
+    (rig,) = add_metadata(found, b"opcode,depth,soak_time\n6,1,60\n7,12 m,60", "m.csv")
+    assert (rig.files, rig.right, rig.periods) == (tuple(files[:2]), "R3.MP4", (((1, 5), (1, 50)),))
+    assert rig.metadata.standard["depth_m"] == "12"
+    with pytest.raises(InputError, match="no row for '7'"):
+        add_metadata(found, b"opcode,depth\n6,1", "m.csv")

@@ -69,6 +69,11 @@ def test_points_are_summed_for_each_frame(caplog):
         assert compared(table, labels=["fish"]) == [("a2.mp4", "", 10, 6, 7)]
 
 
+def test_a_species_that_is_marked_in_other_frames_is_not_taken_to_be_absent():
+    points = POINTS + "A\ta2.mp4\t5\t0.2\t9\t\t\teel\t1\n"
+    assert [row[2:] for row in compared(points) if row[1] == "eel"] == [(5, 1, 1)]
+
+
 def test_a_point_with_no_species_is_one_unnamed_fish():
     points = POINTS.replace("Labridae\tCoris\tjulis", "\t\t")
     assert ("a2.mp4", "fish", 10, 2, 0) in compared(points)
@@ -92,3 +97,16 @@ def test_a_deployment_with_a_failed_file_is_left_out():
 def test_an_ambiguous_count_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         compared(text)
+
+
+def test_measured_fish_are_added_up_over_their_frames(caplog):
+    header = "OpCode\tFilenameLeft\tFrameLeft\tLength\tGenus\tSpecies\tNumber\n"
+    places = ("A", "a2.mp4", 3), ("A", "a2.mp4", 40), ("B", "elsewhere.mp4", 3)
+    rows = (f"{code}\t{file}\t{frame}\t310.5\tGadus\tmorhua\t2\n" for code, file, frame in places)
+    assert compared(header + "".join(rows))[0] == ("A", "Gadus morhua", None, 4, 5)
+    assert "no footage is under --data for B" in caplog.text
+
+
+def test_a_verified_maxn_is_the_one_that_is_compared():
+    counts = {name: own._replace(verified={"Gadus morhua": 2}) for name, own in COUNTS.items()}
+    assert compared("file,label,maxn\nA,Gadus morhua,2", counts=counts)[0][-1] == 2

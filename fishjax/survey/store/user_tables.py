@@ -1,11 +1,13 @@
 """The user's own tables, which a survey remembers until they are replaced or cleared."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from fishjax.errors import InputError
-from fishjax.formats.species_list import SpeciesList, parse_species_list
+from fishjax.formats.eventmeasure import LENGTHS_HEADER, POINTS_HEADER
+from fishjax.formats.species_list import SpeciesList, Taxon, parse_species_list, read_taxon
 from fishjax.media.files import read_limited
 from fishjax.media.user_tables import Row, parse_table
 from fishjax.progress import log
@@ -16,6 +18,7 @@ from fishjax.survey.store import decisions, edits, files, results
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.decisions import UserTable
 from fishjax.survey.store.outputs import is_own_output
+from fishjax.survey.store.point_names import names_from_points
 
 CLEAR = "none"  # `--names=none` forgets the remembered table.
 
@@ -32,6 +35,7 @@ class UserTables:
 
     Attributes:
         names: how a newly given table of names differs from the last one.
+        annotated_taxa: those that the names and the manual counts give with their families.
     """
 
     deployments: list[Deployment] = dataclasses.field(default_factory=list)
@@ -39,6 +43,7 @@ class UserTables:
     names: edits.TableNames = dataclasses.field(default_factory=edits.TableNames)
     given: GivenTables = dataclasses.field(default_factory=dict)
     species: SpeciesList = dataclasses.field(default_factory=SpeciesList)
+    annotated_taxa: list[Taxon] = dataclasses.field(default_factory=list)
 
     def remember(self, store: Store) -> None:
         """Saves the given tables in place of the remembered ones."""
@@ -114,7 +119,24 @@ def _check_early(given: GivenTables, names: Collection[str]) -> None:
 
 
 def _name_rows(table: UserTable) -> list[Row]:
-    return parse_table(table.content, table.path, ("track", "species"), ("track", "label"))
+    headers = ("track", "species"), ("track", "label"), POINTS_HEADER, LENGTHS_HEADER
+    rows = parse_table(table.content, table.path, *headers)
+    if rows and "filenameleft" in rows[0].cells:
+        raise InputError(
+            f"{table.path} does not say where its fish are in the picture, so it cannot name "
+            "tracks. Give the Points table, which has the same fish."
+        )
+    return rows
+
+
+def _annotated_taxa(store: Store, given: GivenTables) -> list[Taxon]:
+    taxa: dict[Taxon, None] = {}
+    for kind in ("names", "manual"):
+        if table := given[kind] if kind in given else decisions.read_table(store, kind):
+            with contextlib.suppress(InputError):  # The table has no such columns.
+                rows = parse_table(table.content, table.path, ("family", "genus", "species"))
+                taxa |= dict.fromkeys(map(read_taxon, rows))
+    return list(taxa)
 
 
 def _typed_label(store: Store, row: Row, file: files.SurveyFile | None) -> str:
@@ -133,6 +155,8 @@ def _parse_names(store: Store, table: UserTable) -> dict[int, str]:
     """The names in a `track,species` table or in an edited `tracks.csv`, checked to be ours."""
     rows = _name_rows(table)
     columns = rows[0].cells if rows else {}
+    if "imagecol" in columns:
+        return names_from_points(store, rows, files.read_files(store), str(table.path))
     names = naming.parse_names(table.content, str(table.path)) if "species" in columns else {}
     listed = set()
     for row in (row for row in rows if row.text("species") or row.text("label")):
@@ -163,7 +187,9 @@ def _changed_names(store: Store, given: GivenTables) -> edits.TableNames:
             log.info("Using %d remembered names. --names=%s clears them.", count, CLEAR)
         return edits.TableNames()
     table, before = given["names"], decisions.read_table(store, "names")
-    if table and before and table.content == before.content:  # Its numbers may be an old model's.
+    is_same = table and before and table.content == before.content
+    # Track numbers may be an old model's. Points are places, and may lie in newly added files.
+    if table and is_same and any("track" in row.cells for row in _name_rows(table)):
         return edits.TableNames()
     return edits.compare_names(store, _parse_names(store, table) if table else {})
 
@@ -206,4 +232,5 @@ def load(store: Store, given: GivenTables) -> UserTables:
             renamed = tuple(now.get(file, file) for file in count.sample.files)
             manual.append(count._replace(sample=count.sample._replace(name=name, files=renamed)))
 
-    return UserTables(deployments, manual, _changed_names(store, given), given, species)
+    names = _changed_names(store, given)
+    return UserTables(deployments, manual, names, given, species, _annotated_taxa(store, given))

@@ -1,0 +1,1 @@
+"""The tables under `publish/`: for GlobalArchive, OBIS and GBIF, EventMeasure, and R."""

@@ -1,0 +1,72 @@
+"""Writing all that a survey publishes."""
+
+import collections
+import importlib.metadata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fishjax.formats import globalarchive
+from fishjax.formats.samples import Sample
+from fishjax.progress import log
+from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.manual import Compared
+from fishjax.survey.publishing.archives import FOLDER, unlisted_names, write_archives
+from fishjax.survey.publishing.eventmeasure_tables import write_eventmeasure
+from fishjax.survey.publishing.methods import methods_paragraph
+from fishjax.survey.publishing.peaks import NO_SPECIES
+from fishjax.survey.publishing.samples import publish_recording
+from fishjax.survey.stereo.lengths import FishLength, Lengths
+from fishjax.survey.store.outputs import Outputs
+from fishjax.survey.store.user_tables import UserTables
+
+
+class Publication(NamedTuple):
+    """What the report says of the published tables: a methods paragraph, and what they lack."""
+
+    methods: str
+    problems: list[str]
+
+
+def _by_deployment(
+    lengths: Lengths, recordings: Sequence[Recording]
+) -> dict[str, list[FishLength]]:
+    """The measured fish of each deployment that has a right camera."""
+    measured = collections.defaultdict(list)
+    for fish in lengths.measured:
+        measured[fish.counted.deployment.name].append(fish)
+    names = {fish.counted.deployment.name for fish in lengths.unmeasured} | measured.keys()
+    if names:  # In a stereo survey, a deployment with no fish has no length missing.
+        names |= {one.deployment.name for one in recordings if not one.peaks}
+    return {name: measured[name] for name in names}
+
+
+def publish(
+    outputs: Outputs,
+    survey: Survey,
+    recordings: Sequence[Recording],
+    tables: UserTables,
+    lengths: Lengths,
+    compared: Sequence[Compared],
+) -> Publication:
+    """Stages the files under `publish/`. A deployment that failed is listed as not counted."""
+    software = f"fishjax {importlib.metadata.version('fishjax')}"
+    species = tables.species.extended(tables.annotated_taxa)
+    measured = _by_deployment(lengths, recordings)
+    published = [
+        publish_recording(survey, one, species, measured.get(one.deployment.name), software)
+        for one in recordings
+    ]
+    samples = [one.sample for one in published]
+    counted = {sample.name for sample in samples}
+    failed = (one for one in tables.deployments if one.name not in counted)
+    samples += [Sample(one.name, one.metadata.standard, None) for one in failed]
+    write_archives(outputs, samples)
+    write_eventmeasure(outputs, survey, published)
+    methods = methods_paragraph(survey, recordings, lengths, compared, software)
+    outputs.write(f"{FOLDER}/methods.txt", f"{methods}\n".encode(errors="replace"))
+
+    labels = (x for one in recordings for x in one.peaks if x.casefold() not in NO_SPECIES)
+    unlisted = list(unlisted_names(labels, tables.species))
+    for message in unlisted:
+        log.warning("%s", message)
+    return Publication(methods, [*unlisted, *globalarchive.problems(samples)])
