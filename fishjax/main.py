@@ -26,6 +26,7 @@ _FLAGS = {
     "data": "the dataset's root; for footage, a folder, a picture or a video",
     "cutouts": "a folder of RGBA fish to paste (default: procedural fish)",
     "empty": "a folder of frames that show no fish, to learn from",
+    "right": "for survey and calibrate, the footage of a stereo rig's right camera",
     "model": "a trained model to start from or predict with",
     "workdir": "where all outputs go (default: runs/<stage>); the same command again resumes",
     "split": "train, val or test, for evaluate (default: val) and predict (default: all)",

@@ -182,6 +182,21 @@ class SurveySection:
 
 
 @dataclass(frozen=True)
+class StereoSection:
+    length: str = _setting("fork", _one_of("fork", "standard"))
+    offset: float | None = None
+    unit_mm: float | None = _setting(None, _POSITIVE)
+
+
+@dataclass(frozen=True)
+class CalibrateSection:
+    columns: int = _setting(9, _within(3, 100))
+    rows: int = _setting(6, _within(3, 100))
+    square_mm: float | None = _setting(None, _POSITIVE)
+    frames: int = _setting(80, _within(8, 1000))
+
+
+@dataclass(frozen=True)
 class VideoSection:
     fps: float = _setting(5.0, _within(0, 1000))
 
@@ -220,6 +235,8 @@ class Settings:
     detector: DetectorSection = DetectorSection()
     features: FeaturesSection = FeaturesSection()
     survey: SurveySection = SurveySection()
+    stereo: StereoSection = StereoSection()
+    calibrate: CalibrateSection = CalibrateSection()
     video: VideoSection = VideoSection()
     enhance: EnhanceSection = EnhanceSection()
     generate: GenerateSection = GenerateSection()
