@@ -23,7 +23,7 @@ _SYSTEM_NAMES = {
 _OUTPUT_NAMES = re.compile(
     r"model|checkpoints|tensorboard|batches|pseudo_labels|masks|enhanced|exports|overlays|edited"
     r"|(predictions|detections|parts|pr_curve|miss_rate|contact_sheet)\.png"
-    r"|(detections|species|counts|maxn|individuals|tracks|comparison|lengths)\.csv"
+    r"|(detections|species|counts|maxn|individuals|tracks|comparison|lengths|unmeasured)\.csv"
     r"|(run|survey|predict|enhance|metrics)\.json|report\.html|survey\.sqlite.*"
 )
 _GENERATED_NAMES = ("images", "labels", "annotations.json", "data.yaml")

@@ -6,6 +6,7 @@
 --species      a CSV of family, genus, species and code
 --names        a CSV of track and species, or EventMeasure's Points
 --manual       a CSV of your own counts to compare with
+--calibration  the calibration of the stereo rig that --data and --right make
 A survey remembers these tables. `--names=none` clears one.
 """
 
@@ -22,8 +23,10 @@ from fishjax.inference.loading import make_predictor
 from fishjax.inference.predictor import Predictor
 from fishjax.media.discovery import find_footage
 from fishjax.media.workdir import lock_workdir, turn
+from fishjax.progress import log
 from fishjax.survey.processing import process_file
 from fishjax.survey.recount import recount
+from fishjax.survey.stereo import lengths, measuring, records, setup
 from fishjax.survey.store import files, shards, user_tables
 from fishjax.survey.store.database import Store, remember_settings
 from fishjax.survey.store.migration import open_survey
@@ -45,6 +48,31 @@ def _load_model(store: Store, settings: Settings, folder: Path, is_given: bool) 
     return predictor
 
 
+def _plan_stereo(
+    store: Store,
+    settings: Settings,
+    given: user_tables.GivenTables,
+    paths: dict[str, Path],
+    right: Path | None,
+    calibration: Path | None,
+) -> tuple[list[setup.StereoRecording], dict[str, Path]]:
+    """The stereo recordings, and `paths` without the files of any right camera."""
+    if any(path and not path.exists() for path in (right, calibration)):  # It was given as `none`.
+        records.forget_pairs(store)
+        return [], paths
+    deployments = user_tables.read_deployments(store, given, paths)
+    rigs, rights = setup.plan_recordings(paths, deployments, right, calibration, settings.stereo)
+    return rigs, setup.without_right_cameras(store, paths, rigs, rights)
+
+
+def _prepare_stereo(store: Store, rigs: list[setup.StereoRecording]) -> dict[str, str]:
+    """Why any left file cannot be measured, by name. If none can be, it raises `InputError`."""
+    problems = setup.prepare_pairs(store, rigs)
+    if rigs and len(problems) == sum(len(rig.left) for rig in rigs):
+        raise InputError("{}: {}".format(*min(problems.items())))
+    return problems
+
+
 def run(
     settings: Settings,
     dataset: Dataset,
@@ -58,6 +86,8 @@ def run(
     species: Path | None = None,
     names: Path | None = None,
     manual: Path | None = None,
+    right: Path | None = None,
+    calibration: Path | None = None,
     shard: tuple[int, int] | None = None,
     is_default_workdir: bool = False,
 ) -> None:
@@ -81,6 +111,10 @@ def run(
                 files.refuse_other_footage(store, paths.values())
             files.refuse_name_clashes(store, paths)
             given = user_tables.read_given(store, tables, paths)
+            rigs, paths = _plan_stereo(store, settings, given, paths, right, calibration)
+            # A wrong calibration is best known before the fit, but shards must not wait for that.
+            unmeasured = {} if shard else _prepare_stereo(store, rigs)
+            found = {name: found[name] for name in paths}
         if not model and store.get("settings") and not (workdir / "model/model.json").exists():
             raise InputError(
                 f"{workdir} holds a survey by another --model. Give that, or use another --workdir."
@@ -96,6 +130,14 @@ def run(
         with lock:
             if footage := shards.outcomes(store, paths, wait=bool(shard)):
                 failures = files.update_files(store, footage, files.absolute(dataset.root))
+                if shard:
+                    unmeasured = setup.prepare_pairs(store, rigs)
+                unmeasured |= measuring.measure_files(store, files.read_files(store).values())
+                store.set(lengths.LENGTH_PROPERTY, settings.stereo.length)
                 failed = len(recount(store, settings, given, predictor.embed, failures, left_out))
+    for name, problem in unmeasured.items():
+        log.error("%s has no lengths: %s", name, problem)
     if failed:
         raise InputError(f"Some files, named above, have no result: {failed} in all.")
+    if unmeasured:
+        raise InputError(f"Some files, named above, have no lengths: {len(unmeasured)} in all.")

@@ -92,6 +92,7 @@ class Corrections:
         whole_names: the same, of `name` edits alone. Only those change other corrected frames.
         frames: the corrected frames, by content and frame number.
         verifications: the `verify` edits, by content.
+        measurements: the `measure` edits, by content.
     """
 
     def __init__(self, store: Store, files: Iterable[SurveyFile], edits: Iterable[Edit]) -> None:
@@ -99,6 +100,7 @@ class Corrections:
         self.whole_names: dict[int, Edit] = {}
         self.frames: dict[str, dict[int, CorrectedFrame]] = collections.defaultdict(dict)
         self.verifications: dict[str, list[Edit]] = collections.defaultdict(list)
+        self.measurements: dict[str, list[Edit]] = collections.defaultdict(list)
         self._store = store
         self._files: dict[str, list[SurveyFile]] = collections.defaultdict(list)
         self._snapshots: dict[tuple[str, int], CorrectedFrame] = {}
@@ -116,6 +118,8 @@ class Corrections:
                 self._snapshots[place].apply(edit)
             elif edit.kind == "verify":
                 self.verifications[edit.content].append(edit)
+            elif edit.kind == "measure":
+                self.measurements[edit.content].append(edit)
             elif edit.kind != "name":
                 self.frames[edit.content].setdefault(edit.frame, self._snapshots[place]).apply(edit)
             if edit.kind in ("name", "rename", "add"):

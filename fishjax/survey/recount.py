@@ -14,6 +14,7 @@ from fishjax.survey.manual import Compared
 from fishjax.survey.publishing.outputs import publish
 from fishjax.survey.report import render_report
 from fishjax.survey.stereo.lengths import read_lengths
+from fishjax.survey.stereo.tables import write_length_tables
 from fishjax.survey.store import edits, results, user_tables
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.files import SurveyFile, read_files
@@ -86,6 +87,7 @@ def recount(
         "individuals.csv": tables.individual_rows(survey, counted_files),
     }.items():
         write_table(outputs.stage(name), rows)
+    write_length_tables(outputs, survey, lengths)
     if compared := agreement.compared:
         write_table(outputs.stage("comparison.csv"), [Compared._fields, *compared])
         error = agreement.by_abundance["all"].mean_error

@@ -2,7 +2,7 @@
 
 A fish's side is nearly flat, so between rectified views it only shifts, stretches and shears along
 the rows. Those warps are searched by normalised cross-correlation, and the best are refined by
-enhanced correlation (Evangelidis and Psarakis, 2008).
+robust least squares (Lucas and Kanade, 1981).
 """
 
 import itertools
@@ -19,14 +19,13 @@ from fishjax.structures import Polygon
 type Affine = Float[np.ndarray, "3 3"]
 
 _STRETCHES, _SHEARS = np.geomspace(0.6, 1 / 0.6, 11), (-0.2, 0, 0.2)
-_SEARCH_SIDE, _REFINE_SIDE = 32, 96  # The most pixels that the fish spans in each step.
+_SEARCH_SIDE, _REFINE_SIDE = 32, 72  # The most pixels that the fish spans in each step.
 _MARGIN = 0.03  # Of the fish's size. The mask reaches this far out, to hold the silhouette's edge.
 _CANDIDATES = 3
 _CANDIDATE_GAP = 0.12  # A place whose correlation is this far under the best is not refined.
 _MIN_CORRELATION = 0.7
-_MIN_LEAD = 1.3  # The runner-up's mismatch, 1 - correlation, over the best one's.
-_MAX_ROW_WARP = 0.12  # Only an error in the calibration or the timing tilts or scales the rows.
-_ECC_CRITERIA = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 25, 2e-4
+_MIN_LEAD = 0.01, 0.3  # Over the runner-up: a constant, and a share of what the best lacks of 1.
+_REFINE_STEPS = 12
 
 
 class UnmeasurableError(Exception):
@@ -132,34 +131,51 @@ def _search(
     return found
 
 
-def _refine(view: Rgb, other: Rgb, outline: Polygon, match: Match) -> Match:
-    """The match to a fraction of a pixel. Its correlation is 0 if it does not hold."""
+def refine(view: Rgb, other: Rgb, outline: Polygon, warp: Affine) -> Match:
+    """The warp to a fraction of a pixel. The correlation is 0 if it stretches beyond belief.
+
+    Pixels that the views disagree on, such as the background around the fish, lose their weight.
+    """
     centre, extent = _centre_and_extent(outline)
     scale = min(_REFINE_SIDE / extent.max(), 1)
-    size = np.ceil(scale * (extent + 0.3 * extent.max())).astype(int)
+    size = np.ceil(scale * (extent + 0.2 * extent.max())).astype(int)
     to_patch = affine(scale * np.eye(2), centre, size / 2)
-    mask = fill(transform(to_patch, outline), size, _MARGIN * scale * extent.max())
-    ours, theirs = (
-        cv2.cvtColor(sample(image, warp, size), cv2.COLOR_RGB2GRAY)
-        for image, warp in ((view, to_patch), (other, to_patch @ np.linalg.inv(match.warp)))
-    )
-    try:
-        correlation, step = cv2.findTransformECCWithMask(
-            *(ours, theirs, mask, np.ones_like(mask), np.eye(2, 3, dtype=np.float32)),
-            *(cv2.MOTION_AFFINE, _ECC_CRITERIA, 3),
+    inside = fill(transform(to_patch, outline), size, _MARGIN * scale * extent.max()) > 0
+    y, x = np.nonzero(inside) - size[::-1, None] / 2
+
+    def smooth_grey(image: Rgb, into_patch: Affine) -> np.ndarray:
+        grey = cv2.cvtColor(sample(image, into_patch, size), cv2.COLOR_RGB2GRAY)
+        return cv2.GaussianBlur(grey, (0, 0), 0.8)
+
+    ours, weights = smooth_grey(view, to_patch)[inside], np.ones(len(x))
+    for _ in range(_REFINE_STEPS):
+        patch = smooth_grey(other, to_patch @ np.linalg.inv(warp))
+        theirs = patch[inside]
+        dy, dx = (gradient[inside] for gradient in np.gradient(patch))
+        terms = np.stack([theirs, dx * x, dx * y, dx, dy, np.ones_like(x), x, y], 1)
+        weighted = terms.T * weights
+        solution = np.linalg.lstsq(weighted @ terms, weighted @ ours)[0]
+        if solution[0] < 0.1:
+            return Match(warp, 0)
+        errors = ours - terms @ solution
+        weights = 1 / (1 + (errors / (3 * np.median(np.abs(errors)) + 0.1)) ** 2)
+        stretch, shear, *shift = solution[1:5] / solution[0]
+        warp = warp @ affine(
+            [[1 + stretch, shear], [0, 1]], centre, centre + np.divide(shift, scale)
         )
-    except cv2.error:  # It does not converge.
-        return match._replace(correlation=0)
-    warp = match.warp @ np.linalg.inv(to_patch) @ np.vstack([step, (0, 0, 1)]) @ to_patch
-    is_plausible = np.abs(warp[1, :2] - (0, 1)).max() < _MAX_ROW_WARP and 0.5 < warp[0, 0] < 2
-    return Match(warp, correlation if is_plausible else 0)
+        if not (0.5 < warp[0, 0] < 2 and abs(warp[0, 1]) < 0.6):
+            return Match(warp, 0)
+        if abs(stretch) * size[0] / 2 + np.abs(shift).max() < 0.05:
+            break
+    covariance = np.cov(ours, theirs, aweights=weights) + 0.1 * np.eye(2)
+    return Match(warp, covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
 
 
 def _matches(
     view: Rgb, other: Rgb, outline: Polygon, columns: tuple[float, float], row_tolerance: float
 ) -> list[Match]:
     candidates = _search(view, other, outline, columns, row_tolerance)
-    refined = (_refine(view, other, outline, match) for match in candidates)
+    refined = (refine(view, other, outline, match.warp) for match in candidates)
     return sorted(refined, key=lambda match: -match.correlation)
 
 
@@ -181,10 +197,11 @@ def match_fish(left: Rgb, right: Rgb, outline: Polygon, row_tolerance: float) ->
     rivals = [rival for rival in rivals if not is_near(transform(rival.warp, centre), found)]
     back = _search(right, left, moved, (found[0], left.shape[1]), row_tolerance)
     rivals += [
-        _refine(right, left, moved, match)
+        refine(right, left, moved, match.warp)
         for match in back
         if not is_near(transform(match.warp, found), centre)
     ]
-    if any(1 - rival.correlation < _MIN_LEAD * (1 - best.correlation) for rival in rivals):
+    lead = _MIN_LEAD[0] + _MIN_LEAD[1] * (1 - best.correlation)
+    if any(rival.correlation > best.correlation - lead for rival in rivals):
         raise UnmeasurableError("cannot be told from another fish in the right view")
     return best

@@ -14,7 +14,9 @@ from fishjax.survey.store.database import Store
 from fishjax.survey.store.files import SurveyFile, file_of_track
 
 type Box = tuple[float, ...]  # x, y, width and height.
-type Kind = Literal["name", "snapshot", "keep", "add", "delete", "rename", "confirm", "verify"]
+type Kind = Literal[
+    "name", "snapshot", "keep", "add", "delete", "rename", "confirm", "verify", "measure"
+]
 
 FROM_TABLE = "table"  # The origin of a name that was given with --names.
 _MAX_ANCHORS = 5

@@ -124,6 +124,7 @@ CREATE INDEX files_by_first_track ON files (first_track);
 --   rename    gives `species` to a fish of one frame and to its track, except in corrected frames.
 --   confirm   says that the frame holds exactly its fish of `species`.
 --   verify    says that no frame beats this one. `details` has that `maxn`, and what was counted.
+--   measure   gives a fish its stereo length. `details` has the `points`, unless it removes one.
 --   undo      withdraws the rows of `action`, and `redo` restores them. These two have no place.
 CREATE TABLE edits (
     id INTEGER PRIMARY KEY,
@@ -173,3 +174,27 @@ CREATE TABLE outputs (
     inputs TEXT,  -- The digest of what it was made from, if it is slow to make.
     PRIMARY KEY (name, digest)
 );
+
+-- STEREO. Both tables are keyed by the content of the left camera's file.
+
+CREATE TABLE stereo_pairs (
+    content TEXT PRIMARY KEY,
+    inputs TEXT NOT NULL,  -- The digest of both cameras' files, the rig and any given offset.
+    rig TEXT NOT NULL,  -- JSON: each camera's projection matrix, picture size and distortion.
+    chapters TEXT NOT NULL,  -- JSON: the right camera's files, with their starts and lengths.
+    time_offset REAL NOT NULL,  -- The time in the right recording at which this file starts.
+    problem TEXT,  -- Why no fish of the file can be measured.
+    is_measured INTEGER NOT NULL
+);
+
+-- A few frames of each track. Lengths are computed from the points when they are read.
+CREATE TABLE measurements (
+    content TEXT NOT NULL,
+    frame INTEGER NOT NULL,
+    track INTEGER NOT NULL,  -- As in `detections`.
+    chapter INTEGER,  -- An index into stereo_pairs.chapters.
+    right_frame INTEGER,
+    points TEXT,  -- JSON: in each picture, x and y of the snout, the tail's base and its fork.
+    reason TEXT,  -- Why there are no points.
+    PRIMARY KEY (content, track, frame)
+) WITHOUT ROWID;

@@ -107,6 +107,19 @@ def _deployments(
     return deployments
 
 
+def read_deployments(store: Store, given: GivenTables, names: Collection[str]) -> list[Deployment]:
+    """The deployments before any file is processed, when the footage has these `names`."""
+
+    def find(kind: str) -> tuple[bytes, str, dict[str, str]] | None:
+        if not (table := given[kind] if kind in given else decisions.read_table(store, kind)):
+            return None
+        known = decisions.current_names(store, table)
+        added = {name: name for name in set(names) - set(known.values())}
+        return table.content, str(table.path), added | known
+
+    return _deployments(find)
+
+
 def _check_early(given: GivenTables, names: Collection[str]) -> None:
     """Raises `InputError` for a table that does not fit files of these names, before any work."""
     same = {name: name for name in names}
