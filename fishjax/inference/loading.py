@@ -1,16 +1,19 @@
-"""Opening a saved model of either kind."""
+"""Opening a saved model of any kind."""
 
 import os
 from pathlib import Path
 
 from fishjax.inference import model_folder
 from fishjax.inference.detector import DetectorPredictor
+from fishjax.inference.instance_segmenter import InstancePredictor
 from fishjax.inference.predictor import Predictor
 from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.models.variables import Variables
 
 
 def make_predictor(settings: model_folder.ModelSettings, variables: Variables) -> Predictor:
+    if settings.instances:
+        return InstancePredictor(settings, variables)
     return (DetectorPredictor if settings.head else SegmenterPredictor)(settings, variables)
 
 

@@ -11,16 +11,19 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from fishjax import ops
 from fishjax.errors import InputError
+from fishjax.inference.instance_decoding import DecodeSettings
 from fishjax.inference.postprocessing import SplitSettings
 from fishjax.inference.zoom import ZoomSettings
 from fishjax.media.files import digest, file_digest, read_json, write_file, write_json
 from fishjax.models.detector import Detector, DetectorSettings
 from fishjax.models.encoders import ENCODERS, Encoder
+from fishjax.models.instances import InstanceStudent, InstanceTeacher
 from fishjax.models.segmenter import Segmenter
 from fishjax.models.student import MULTIPLE, Student
 from fishjax.models.variables import Variables, variable_shapes
 
-# Format 2 added `student`. Format 3 added `teacher_weight`, `zoom_crops` and `splitting`.
+# Format 2 added `student`. Format 3 added `teacher_weight`, `zoom_crops`, `splitting` and
+# `instances`.
 FORMAT_VERSION = 3
 MAX_SIDE = 4096
 _SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
@@ -70,6 +73,7 @@ class ModelSettings:
         teacher_weight: the teacher's share of the logits in the `accurate` variant.
         zoom_crops: how `zoom` chooses and blends its crops.
         splitting: how a segmenter's probabilities become instances.
+        instances: how an instance segmenter's maps become fish; None for any other model.
     """
 
     encoder: str
@@ -85,6 +89,7 @@ class ModelSettings:
     teacher_weight: float = 0.5
     zoom_crops: ZoomSettings = dataclasses.field(default_factory=ZoomSettings)
     splitting: SplitSettings = dataclasses.field(default_factory=SplitSettings)
+    instances: DecodeSettings | None = None
 
     def __post_init__(self) -> None:
         _check_shape("model", self.encoder, self.height, self.width)
@@ -97,7 +102,7 @@ class ModelSettings:
 
     @property
     def uses_plates(self) -> bool:
-        return bool(self.student or (self.head and self.head.plates))
+        return bool(self.student or self.instances or (self.head and self.head.plates))
 
     @property
     def spec(self) -> Encoder:
@@ -113,12 +118,19 @@ class ModelSettings:
         return Detector(self.spec, len(self.classes), self.head, self.enhance)
 
     @property
-    def fast_network(self) -> Student:
+    def instance_teacher(self) -> InstanceTeacher:
+        return InstanceTeacher(self.spec, self.enhance)
+
+    @property
+    def fast_network(self) -> Student | InstanceStudent:
         assert self.student
-        return Student(ENCODERS[self.student.encoder], self.enhance)
+        kind = InstanceStudent if self.instances else Student
+        return kind(ENCODERS[self.student.encoder], self.enhance)
 
     @property
     def network(self) -> Detector | Segmenter:
+        if self.instances:
+            return self.instance_teacher
         return self.detector if self.head else self.segmenter
 
     @property
@@ -170,6 +182,7 @@ def read_settings(folder: Path) -> ModelSettings:
             "student": fields.get("student") and StudentSettings(**fields["student"]),
             "zoom_crops": _constants(ZoomSettings, fields.get("zoom_crops", {})),
             "splitting": _constants(SplitSettings, fields.get("splitting", {})),
+            "instances": fields.get("instances") and _constants(DecodeSettings, fields["instances"]),
         }
         return ModelSettings(**fields | parsed)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

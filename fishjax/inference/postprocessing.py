@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 from jaxtyping import Float, Int
 
+from fishjax.inference.outlines import outline_length, trace_outline
 from fishjax.media.images import Mask, Rgb, resize
-from fishjax.structures import MIN_SCORE, Instances, Polygon
+from fishjax.structures import MIN_SCORE, Instances
 
 type Probability = Float[np.ndarray, "h w"]
 type Window = tuple[slice, slice]
@@ -113,20 +114,6 @@ def _instance_masks(
             yield window, component & (fish[window] > settings.weak_extent * peak)
 
 
-def _polygon(mask: Mask) -> Polygon:
-    """The outline of the largest component, along the corners of its pixels."""
-    doubled = mask.view(np.uint8).repeat(2, 0).repeat(2, 1)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    contour = ((max(contours, key=cv2.contourArea) + 1) // 2).astype(np.float32)
-    simplified = cv2.approxPolyDP(contour, 0.6, closed=True)
-    return (simplified if len(simplified) > 3 else contour)[:, 0]
-
-
-def _length(outline: Polygon) -> float:
-    hull = cv2.convexHull(outline)
-    return np.linalg.norm(hull - hull[:, 0], axis=-1).max()
-
-
 def _padded_window(box: Box, margin: float) -> Window:
     x, y, width, height = box
     pad = int(margin * max(width, height)) + 1
@@ -185,7 +172,7 @@ def split_instances(
         evidence = pixels.size / fish.size / settings.half_score_area * contrast**2
         scores.append(score - max(score - 0.5, 0) / (1 + evidence))
         boxes.append(_grow_box(fish, box, threshold, settings) * np.tile(scale, 2))
-        polygon = _polygon(mask) + np.array([columns.start, rows.start])
+        polygon = trace_outline(mask) + np.array([columns.start, rows.start])
         outlines.append((polygon * scale).astype(np.float32))
         areas.append(pixels.size * scale.prod())
     instances = Instances(
@@ -194,6 +181,6 @@ def split_instances(
         labels=np.zeros(len(scores), int),
         outlines=outlines,
         areas=np.array(areas),
-        lengths=np.array([_length(outline) for outline in outlines]),
+        lengths=np.array([outline_length(outline) for outline in outlines]),
     )
     return instances.select(np.argsort(np.negative(scores), kind="stable"))

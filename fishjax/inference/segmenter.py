@@ -5,6 +5,7 @@ import functools
 import math
 from typing import NamedTuple, Self
 
+import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array, Float
@@ -18,8 +19,7 @@ from fishjax.inference.postprocessing import split_instances
 from fishjax.inference.predictor import VARIANTS, Predictor
 from fishjax.media import images
 from fishjax.media.plates import PlatedFrame, match_lighting
-from fishjax.models.segmenter import Segmenter
-from fishjax.models.student import MULTIPLE, Student
+from fishjax.models.student import MULTIPLE
 from fishjax.models.variables import Variables
 from fishjax.structures import Instances, Polygon
 
@@ -39,11 +39,12 @@ class Outlines(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _logits(network: Segmenter | Student, variables: Variables, *inputs: np.ndarray) -> Array:
+def apply_to_one(network: nn.Module, variables: Variables, *inputs: np.ndarray) -> Array:
+    """The network's output for one example, with no batch axis."""
     return network.apply(variables, *(x[None] for x in inputs))[0]
 
 
-def _input_size(trained: tuple[int, int], multiple: int, shape: tuple[int, ...]) -> tuple[int, int]:
+def input_size(trained: tuple[int, int], multiple: int, shape: tuple[int, ...]) -> tuple[int, int]:
     """The size nearest in aspect ratio to `shape`, from five of one area, to limit compilation."""
     side = math.sqrt(trained[0] * trained[1])
     sizes = [trained]
@@ -98,26 +99,30 @@ class SegmenterPredictor(Predictor):
         self, picture: Picture, plate: Picture | None = None
     ) -> Float[np.ndarray, "h w"]:
         image = as_rgb(picture)
-        return images.resize(self.probability_maps(image, plate).fish, image.shape[:2])
+        return images.resize(self._segment(image, plate, image.shape[:2])[0], image.shape[:2])
 
     def detect(self, picture: Picture, plate: Picture | None = None) -> Instances:
         image = as_rgb(picture)
-        return self._split(self.probability_maps(image, plate), image, image.shape[:2])
+        return self._segment(image, plate, image.shape[:2])[1]
 
     def predict_frame(
         self, frame: PlatedFrame, with_mask: bool
     ) -> tuple[Instances, images.Mask | None]:
-        maps = self.probability_maps(frame.image, frame.plate)
-        mask = images.resize(maps.fish, frame.size) > self.settings.threshold if with_mask else None
-        return self._split(maps, frame.image, frame.size), mask
+        fish, instances = self._segment(frame.image, frame.plate, frame.size)
+        mask = images.resize(fish, frame.size) > self.settings.threshold if with_mask else None
+        return instances, mask
 
     def outline(self, picture: Picture, plate: Picture | None = None) -> Outlines:
         """What `detect` gives, beside its outlines, areas and lengths."""
         found = self.detect(picture, plate)
         return Outlines(found, found.outlines, found.areas, found.lengths)
 
-    def _split(self, maps: ProbabilityMaps, image: images.Rgb, size: tuple[int, ...]) -> Instances:
-        return split_instances(*maps, image, size, self.settings.threshold, self.settings.splitting)
+    def _segment(
+        self, image: images.Rgb, plate: Picture | None, size: tuple[int, ...]
+    ) -> tuple[Float[np.ndarray, "h w"], Instances]:
+        """The probability of fish at the model's working size, and the fish in pixels of `size`."""
+        maps, settings = self.probability_maps(image, plate), self.settings
+        return maps.fish, split_instances(*maps, image, size, settings.threshold, settings.splitting)
 
     def probability_maps(self, image: images.Rgb, plate: Picture | None = None) -> ProbabilityMaps:
         image = images.shrink(image, self.max_side)
@@ -140,18 +145,18 @@ class SegmenterPredictor(Predictor):
 
     def _student_logits(self, image: images.Rgb, plate: images.Rgb | None) -> zoom.Logits:
         assert self.settings.student
-        size = _input_size(self.settings.student.size, MULTIPLE, image.shape)
+        size = input_size(self.settings.student.size, MULTIPLE, image.shape)
         image = images.resize(image, size)
         inputs = image, image if plate is None else images.resize(plate, size)
         has_plate = np.array(plate is not None)
-        return np.asarray(_logits(self.settings.fast_network, self._student, *inputs, has_plate))
+        return np.asarray(apply_to_one(self.settings.fast_network, self._student, *inputs, has_plate))
 
     def _ensemble_logits(self, channels: np.ndarray) -> zoom.Logits:
         """The blend of teacher and student, on a picture that may have its plate stacked on."""
         image, plate = (np.ascontiguousarray(channels[..., i : i + 3]) for i in (0, 3))
-        size = _input_size(self.settings.size, self.settings.spec.multiple, image.shape)
+        size = input_size(self.settings.size, self.settings.spec.multiple, image.shape)
         resized = images.resize(image, size)
-        teacher = np.asarray(_logits(self.settings.segmenter, self._variables, resized))
+        teacher = np.asarray(apply_to_one(self.settings.segmenter, self._variables, resized))
         if self.settings.student:
             student = self._student_logits(image, plate if plate.size else None)
             logits = np.array(images.resize(student, size))

@@ -71,7 +71,11 @@ class InstanceTeacher(EncoderNetwork):
         patches, width = features.shape[1:3], self.spec.decoder_width
         # The features are reused at every step, so the head could memorise them.
         x = dropout(features.astype(jnp.float32), 0.3, train, channels=True)
-        x = nn.relu(nn.LayerNorm(name="norm")(Dense(width, name="project")(x)))
+        x = nn.LayerNorm(name="norm")(Dense(width, name="project")(x))
+        last_block = features[..., -self.spec.module.width :].astype(jnp.float32)
+        # This layer is not trained by gradient. It holds the linear probe of `training.probe`.
+        probe = nn.Dense(1, name="probe")(last_block)
+        x = nn.relu(x + nn.Dense(width, name="probe_up")(probe))
 
         size = tuple(2 * CELLS_PER_PATCH * side for side in patches)
         pixels, background = (resize(ops.to_float(x), size) for x in (images, plates))
@@ -84,7 +88,12 @@ class InstanceTeacher(EncoderNetwork):
 
         x += Dense(width, name="cue_down")(space_to_depth(cue, CELLS_PER_PATCH)) / 2
         x += conv(x, "context1")
-        x += conv(x, "context2", 2)
+        even = tuple(side + side % 2 for side in patches)
+        far = nn.relu(Dense(width, name="far")(space_to_depth(resize(x, even), 2)))
+        far += conv(far, "far1")
+        far += conv(far, "far2", 2)
+        x += resize(far, patches) / 2
+        x += conv(x, "context2")
         fine = Dense(CELLS_PER_PATCH**2 * _FINE_WIDTH, name="shuffle")(x)
         fine = conv(nn.relu(depth_to_space(fine, CELLS_PER_PATCH) + cue), "mix")
         return _to_maps((fine, x))

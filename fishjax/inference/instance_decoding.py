@@ -1,0 +1,160 @@
+"""From an instance network's maps to single fish: peaks, suppression, voting and outlines."""
+
+import dataclasses
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import expit
+
+from fishjax.inference.outlines import outline_length, trace_outline
+from fishjax.models.instances import CENTRE, FISH, LOG_SIZE, OFFSET, InstanceMaps
+from fishjax.structures import MIN_SCORE, Instances
+
+_UPSAMPLING = 4  # Outlines are traced on a grid this many times finer than the maps.
+
+type Corners = Float[np.ndarray, "*n 4"]  # Left, top, right and bottom, in cells.
+type Window = tuple[slice, slice]
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodeSettings:
+    """The constants that turn maps into fish. They are saved with a model.
+
+    Attributes:
+        windows: the teacher sees a picture as this many windows across, and as many down.
+        most: the most fish in a picture.
+        nms_iou: of two boxes that overlap by more, the one with the weaker centre goes.
+        vote_iou: the cells whose boxes overlap a fish's by more are averaged into its box.
+        assign_iou: a cell belongs to no fish unless its box overlaps that fish's by this much.
+        full_agreement: a fish whose cells' boxes overlap its own by less, on average, scores lower.
+        full_fill: so does a fish whose cells fill less of its box.
+    """
+
+    windows: int = 1
+    most: int = 1000
+    nms_iou: float = 0.5
+    vote_iou: float = 0.55
+    assign_iou: float = 0.1
+    full_agreement: float = 0.75
+    full_fill: float = 0.35
+
+
+class Decoded(NamedTuple):
+    """The fish of one picture, on the grid of its maps.
+
+    Attributes:
+        corners: the box of each fish.
+        scores: from 0 to 1.
+        owners: k + 1 at each cell that would belong to fish k if it is on a fish, or else 0.
+        windows: for each fish, a part of the grid that holds all its cells.
+        logits: that a cell is on any fish.
+    """
+
+    corners: Corners
+    scores: Float[np.ndarray, " n"]
+    owners: Int[np.ndarray, "h w"]
+    windows: list[Window]
+    logits: Float[np.ndarray, "h w"]
+
+
+def resample(maps: InstanceMaps, grid: tuple[int, ...]) -> np.ndarray:
+    """Returns the same predictions on another grid of (height, width), so they can be averaged."""
+    halves = np.split(np.asarray(maps), 2, -1)  # OpenCV resizes at most four channels.
+    resized = np.dstack([cv2.resize(half, grid[1::-1]) for half in halves])
+    resized[..., LOG_SIZE] += np.log(np.divide(grid[1::-1], maps.shape[1::-1]))
+    return resized
+
+
+def _cell_boxes(maps: np.ndarray, window: Window) -> Corners:
+    """Returns the box that each cell of a window predicts."""
+    sides = np.exp(np.minimum(maps[*window, LOG_SIZE], 7))
+    centres = maps[*window, OFFSET] * np.maximum(sides, 2) / 2
+    centres[..., 0] += np.arange(window[1].start, window[1].stop) + 0.5
+    centres[..., 1] += np.arange(window[0].start, window[0].stop)[:, None] + 0.5
+    return np.concatenate([centres - sides / 2, centres + sides / 2], -1)
+
+
+def _iou(boxes: Corners, box: Corners) -> Float[np.ndarray, "*n"]:
+    left, top, right, bottom = np.moveaxis(boxes, -1, 0)
+    width = np.maximum(np.minimum(right, box[2]) - np.maximum(left, box[0]), 0)
+    shared = width * np.maximum(np.minimum(bottom, box[3]) - np.maximum(top, box[1]), 0)
+    return shared / ((right - left) * (bottom - top) + np.prod(box[2:] - box[:2]) - shared + 1e-6)
+
+
+def _window(box: Corners, row: int, column: int, grid: tuple[int, ...]) -> Window:
+    """Returns the cells in and just around a box, and the one that predicted it."""
+    margin = 0.1 * (box[2:] - box[:2]) + 1
+    first = np.clip(box[:2] - margin, 0, (column, row)).astype(int)
+    last = np.clip(box[2:] + margin, (column, row), (grid[1] - 1, grid[0] - 1)).astype(int)
+    return slice(first[1], last[1] + 1), slice(first[0], last[0] + 1)
+
+
+def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
+    """Returns a fish for each peak of the centre map that no stronger peak's box repeats.
+
+    Each cell goes to the fish whose box is most like the one that the cell predicts. A score is
+    the geometric mean of the peak and of its cells' probability of fish. It is lowered where
+    those cells disagree about the box, or fill little of it.
+    """
+    maps = np.asarray(maps)
+    grid = maps.shape[:2]
+    fish, centre = expit(maps[..., FISH]), expit(maps[..., CENTRE])
+    is_peak = centre >= np.maximum(cv2.dilate(centre, np.ones((3, 3), np.uint8)), MIN_SCORE)
+    rows, columns = np.nonzero(is_peak & (centre * fish > MIN_SCORE**2))
+    peaks, boxes = centre[rows, columns], _cell_boxes(maps, (slice(0, grid[0]), slice(0, grid[1])))
+    proposed = boxes[rows, columns]
+    rectangles = np.hstack([proposed[:, :2], proposed[:, 2:] - proposed[:, :2]]).tolist()
+    kept = cv2.dnn.NMSBoxes(rectangles, peaks.tolist(), 0, settings.nms_iou, top_k=settings.most)
+
+    owners, best = np.zeros(grid, np.int32), np.zeros(grid, np.float32)
+    corners, windows, overlaps = [], [], []
+    for number, index in enumerate(kept, 1):
+        window = _window(proposed[index], rows[index], columns[index], grid)
+        votes = (_iou(boxes[window], proposed[index]) > settings.vote_iou) * centre[window] ** 2
+        corners.append(np.einsum("hw,hwc->c", votes, boxes[window]) / max(votes.sum(), 1e-9))
+        overlap = _iou(boxes[window], corners[-1])
+        claim = overlap * peaks[index] ** 0.25
+        is_won = (claim > best[window]) & (overlap > settings.assign_iou)
+        best[window][is_won], owners[window][is_won] = claim[is_won], number
+        windows.append(window)
+        overlaps.append(overlap)
+
+    clipped = np.clip(np.reshape(corners, (-1, 4)), 0, grid[::-1] * 2)
+    areas = np.maximum((clipped[:, 2:] - clipped[:, :2]).prod(1), 0.5)
+    scores = np.zeros(len(windows))
+    for k, (index, window) in enumerate(zip(kept, windows, strict=True)):
+        own = owners[window] == k + 1
+        on_fish, middle = fish[window][own], centre[window][own]
+        mass = on_fish.sum() + 1e-6
+        probability = np.sum(on_fish * middle) / (middle.sum() + 1e-6)
+        agreement = min(np.sum(overlaps[k][own] * on_fish) / mass / settings.full_agreement, 1)
+        fill = min(mass / areas[k] / settings.full_fill, 1)
+        scores[k] = np.sqrt(peaks[index] * probability * agreement * fill)
+    return Decoded(clipped, scores, owners, windows, maps[..., FISH])
+
+
+def to_instances(decoded: Decoded, size: tuple[int, ...]) -> Instances:
+    """Returns the fish with their outlines, best first, in pixels of a picture of `size`."""
+    scale = np.divide(size[1::-1], decoded.owners.shape[::-1])
+    order = np.argsort(-decoded.scores, kind="stable")
+    order = order[decoded.scores[order] >= MIN_SCORE]
+    outlines, areas = [], []
+    for k in order:
+        rows, columns = window = decoded.windows[k]
+        own = expit(decoded.logits[window]) * (decoded.owners[window] == k + 1)
+        fine = cv2.resize(own, None, fx=_UPSAMPLING, fy=_UPSAMPLING)
+        mask = fine >= fine.max() / 2
+        outline = trace_outline(mask) / _UPSAMPLING + (columns.start, rows.start)
+        outlines.append((outline * scale).astype(np.float32))
+        areas.append(np.count_nonzero(mask) * scale.prod() / _UPSAMPLING**2)
+    corners = decoded.corners[order] * np.tile(scale, 2)
+    return Instances(
+        boxes=np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).astype(np.float32),
+        scores=decoded.scores[order].astype(np.float32),
+        labels=np.zeros(len(order), int),
+        outlines=outlines,
+        areas=np.array(areas),
+        lengths=np.array([outline_length(outline) for outline in outlines]),
+    )

@@ -1,0 +1,84 @@
+"""Prediction with a trained instance segmenter: its student, or both its networks."""
+
+import functools
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from scipy.special import expit
+
+from fishjax.inference import instance_decoding
+from fishjax.inference.arrays import Picture, as_rgb
+from fishjax.inference.segmenter import SegmenterPredictor, apply_to_one, input_size
+from fishjax.media import images
+from fishjax.media.plates import match_lighting
+from fishjax.models.instances import FISH, InstanceTeacher
+from fishjax.models.layers import Images
+from fishjax.models.student import MULTIPLE
+from fishjax.models.variables import Variables
+from fishjax.structures import Instances
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def teacher_features(network: InstanceTeacher, variables: Variables, pictures: Images) -> Array:
+    return network.apply(variables, pictures, method="features")  # type: ignore[return-value]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def teacher_maps(network: InstanceTeacher, variables: Variables, *inputs: np.ndarray) -> Array:
+    """Returns the maps for a batch of features, images, plates and whether each has a plate."""
+    return network.apply(variables, *inputs, method="decode")  # type: ignore[return-value]
+
+
+class InstancePredictor(SegmenterPredictor):
+    """A trained instance segmenter. The `accurate` variant averages the two networks' maps."""
+
+    @property
+    def max_side(self) -> int:
+        assert self.settings.instances
+        sides = [max(self.settings.student.size)] if self.settings.student else []
+        if self.variant == "accurate":
+            sides.append(self.settings.instances.windows * max(self.settings.size))
+        return max(sides)
+
+    def _segment(
+        self, image: images.Rgb, plate: Picture | None, size: tuple[int, ...]
+    ) -> tuple[np.ndarray, Instances]:
+        assert self.settings.instances
+        maps = self.maps(image, plate)
+        decoded = instance_decoding.decode(maps, self.settings.instances)
+        return expit(maps[..., FISH]), instance_decoding.to_instances(decoded, size)
+
+    def maps(self, image: images.Rgb, plate: Picture | None = None) -> np.ndarray:
+        """Returns the dense predictions that `models.instances` describes."""
+        image = images.shrink(image, self.max_side)
+        background = None if plate is None else match_lighting(as_rgb(plate), image)
+        if not self.settings.student:
+            return self._teacher_maps(image, background)
+        inputs = _inputs(
+            image, background, input_size(self.settings.student.size, MULTIPLE, image.shape)
+        )
+        student = np.asarray(apply_to_one(self.settings.fast_network, self._student, *inputs))
+        if self.variant == "fast":
+            return student
+        teacher = instance_decoding.resample(self._teacher_maps(image, background), student.shape)
+        return student + self.settings.teacher_weight * (teacher - student)
+
+    def _teacher_maps(self, image: images.Rgb, plate: images.Rgb | None) -> np.ndarray:
+        """The encoder sees windows of the size that it was trained with, and the head sees all."""
+        assert self.settings.instances
+        count, network = self.settings.instances.windows, self.settings.instance_teacher
+        height, width = input_size(self.settings.size, self.settings.spec.multiple, image.shape)
+        inputs = [x[None] for x in _inputs(image, plate, (count * height, count * width))]
+        features = [
+            [teacher_features(network, self._variables, window) for window in np.split(row, count, 2)]
+            for row in np.split(inputs[0], count, 1)
+        ]
+        whole = np.concatenate([np.concatenate(row, 2) for row in features], 1)
+        return np.asarray(teacher_maps(network, self._variables, whole, *inputs))[0]
+
+
+def _inputs(image: images.Rgb, plate: images.Rgb | None, size: tuple[int, int]) -> list[np.ndarray]:
+    image = images.resize(image, size)
+    background = image if plate is None else images.resize(plate, size)
+    return [image, background, np.array(plate is not None, np.float32)]
