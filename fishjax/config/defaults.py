@@ -18,6 +18,8 @@ def default_config(stage: str = "") -> ConfigDict:
         # Anything but text may become `Auto`, so its type is checked later, by `to_settings`.
         holder[leaf] = FieldReference(field.default, str if field.type is str else object)
     config.stage = stage
+    if stage == "survey":
+        config.instances.enabled = Auto(True)
     if stage == "detector":
         config.model.update(encoder="mobilenet_v3", height=Auto(240), width=Auto(320))
         config.train.steps = Auto(3000)

@@ -3,11 +3,21 @@
 import math
 from typing import Any, NamedTuple
 
-from fishjax.config.settings import Settings
+from fishjax.config.settings import FIELDS, Settings
+from fishjax.errors import InputError
 from fishjax.inference.model_folder import MAX_SIDE
 from fishjax.models.encoders import ENCODERS
 
 _MIN_FISH_LENGTH = 16  # In pixels. The student's input grows until a small fish is this long.
+_INSTANCE_FISH_LENGTH = 20  # The same for an instance segmenter, which also has to part them.
+_MAX_VIDEO_GROWTH = 1.25  # A larger student would not keep up with every frame of a video.
+_PAPER_ONLY = "stage1.", "stage2.", "train.epochs"
+# An instance segmenter's own budgets. Each gives way to the general one, if that is given.
+_INSTANCE_BUDGETS = {
+    "instances.steps": "train.steps",
+    "instances.pool": "train.pool",
+    "instances.student_steps": "student.steps",
+}
 
 
 class FishStatistics(NamedTuple):
@@ -29,6 +39,7 @@ class FootageStatistics(NamedTuple):
         fish: the sizes and numbers of their fish, from motion or from pseudo-labels.
         box_side: the median side of a labelled box, in pixels of the model's starting size.
         shrinkage: how many times larger than that size the median labelled picture is.
+        has_video: whether any of them comes from a video.
     """
 
     is_short: bool = False
@@ -38,6 +49,7 @@ class FootageStatistics(NamedTuple):
     fish: FishStatistics | None = None
     box_side: float | None = None
     shrinkage: float = 1
+    has_video: bool = False
 
 
 def _schedule(start: Settings, is_short: bool) -> dict[str, Any]:
@@ -93,6 +105,47 @@ def _enlarged(start: Settings, section: str, factor: float) -> dict[str, int]:
     return {name: int(start.auto[name] * max(factor, 1)) for name in names}
 
 
+def trains_instances(settings: Settings) -> bool:
+    """Returns whether a new model is to be an instance segmenter, and not the paper's.
+
+    Left `Auto`, it is the paper's if any setting asks for something that only that one has.
+    """
+    model, wanted = settings.model, settings.auto.get("instances.enabled")
+    is_frozen = model.pretrained if "model.freeze" in settings.auto else model.freeze
+    is_possible = is_frozen and ENCODERS[model.encoder].single_scale
+    if wanted is None:
+        if settings.instances.enabled and not is_possible:
+            raise InputError("An instance segmenter needs a frozen DINOv2 as its model.encoder.")
+        return settings.instances.enabled
+    paper_settings_given = any(
+        value != FIELDS[name].default
+        for name, value in settings.flat().items()
+        if name.startswith(_PAPER_ONLY) and name not in (*settings.auto, "stage2.frames")
+    )
+    return wanted and is_possible and not paper_settings_given
+
+
+def _instances(
+    start: Settings, footage: FootageStatistics, schedule: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns an instance segmenter's budget, and the sizes at which it sees a frame."""
+    fitted: dict[str, Any] = {}
+    for name, general in _INSTANCE_BUDGETS.items():
+        values = start.flat()
+        scaled = math.ceil(schedule["train.step_factor"] * values[name])
+        fitted[name] = scaled if general in start.auto else values[general]
+    if "student.steps" in start.auto and "train.steps" not in start.auto:
+        fitted["instances.student_steps"] = start.train.steps
+    if start.train.adapt and footage.fish:
+        longest = max(start.student.height, start.student.width)
+        wanted = min(_INSTANCE_FISH_LENGTH / footage.fish.short, 2 * footage.longest_side)
+        factor = min(wanted / longest, _MAX_VIDEO_GROWTH if footage.has_video else 2)
+        fitted |= _enlarged(start, "student", factor)
+        seen = min(wanted, footage.longest_side) / max(start.model.height, start.model.width)
+        fitted["instances.windows"] = min(max(round(seen), 1), 2)
+    return fitted
+
+
 def resolve(settings: Settings, footage: FootageStatistics) -> Settings:
     """Returns the settings with each `Auto` one fitted to the footage. No other changes.
 
@@ -100,12 +153,15 @@ def resolve(settings: Settings, footage: FootageStatistics) -> Settings:
     """
     start = settings.updated(settings.auto)
     fitted = _schedule(start, footage.is_short)
-    if start.train.adapt:
+    fitted["instances.enabled"] = trains_instances(start)
+    if fitted["instances.enabled"]:
+        fitted |= _instances(start, footage, fitted)
+    elif start.train.adapt:
         fitted |= _pasting(start, "stage1", footage) | _pasting(start, "stage2", footage)
-    if start.train.adapt and footage.fish:
-        wanted = min(_MIN_FISH_LENGTH / footage.fish.short, footage.longest_side)
-        longest = max(start.student.height, start.student.width)
-        fitted |= _enlarged(start, "student", min(wanted / longest, 2))
+        if footage.fish:
+            wanted = min(_MIN_FISH_LENGTH / footage.fish.short, footage.longest_side)
+            longest = max(start.student.height, start.student.width)
+            fitted |= _enlarged(start, "student", min(wanted / longest, 2))
     if footage.box_side:
         factor = min(start.detector.fish_size / footage.box_side, footage.shrinkage, 4)
         fitted |= _enlarged(start, "model", factor)

@@ -149,6 +149,23 @@ class StudentSection:
 
 
 @dataclass(frozen=True)
+class InstancesSection:
+    enabled: bool = _setting(Auto(False))
+    steps: int = _setting(Auto(250), _COUNT)
+    student_steps: int = _setting(Auto(1200), _COUNT_OR_ZERO)
+    pool: int = _setting(Auto(560), _COUNT)
+    rounds: int = _setting(2, _COUNT_OR_ZERO)
+    windows: int = _setting(Auto(1), _within(1, 8))
+    suspect: float = _setting(0.25, _SHARE)
+    resting: float = _setting(0.6, _SHARE)
+    doubt: float = _setting(0.2, _SHARE)
+    confident: float = _setting(0.45, _SHARE)
+    certain: float = _setting(0.65, _SHARE)
+    largest_shoal: int = _setting(100, _within(2, 130))
+    clutter: float = _setting(3.0, _within(0, 30))
+
+
+@dataclass(frozen=True)
 class DetectorSection:
     dae: bool = False
     cluster: bool = False
@@ -232,6 +249,7 @@ class Settings:
     stage1: Stage1Section = Stage1Section()
     stage2: Stage2Section = Stage2Section()
     student: StudentSection = StudentSection()
+    instances: InstancesSection = InstancesSection()
     detector: DetectorSection = DetectorSection()
     features: FeaturesSection = FeaturesSection()
     survey: SurveySection = SurveySection()

@@ -21,6 +21,7 @@ class Frame:
     empty: bool = False  # Known to show no fish.
     read_plate: Callable[[], bytes] | None = None
     persistent_motion: Motion | None = None  # Where its video nearly always moves, as weed does.
+    video: str = ""  # The name of the video that it was sampled from, if any.
 
     def image(self, longest: int | None = None) -> images.Rgb:
         return images.decode_image(self.read_image(), self.name, longest)

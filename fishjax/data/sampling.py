@@ -72,6 +72,7 @@ def _from_video(name: str, path: Path, start: Fraction, count: int) -> list[Fram
             f"{name}/{float(frame.time):.4f}",
             _jpeg_reader(frame.image),
             empty=in_empty_folder(name),
+            video=name,
             **extras if frame.number in moved else {},
         )
         for frame in _select_frames(candidates, activity, count)

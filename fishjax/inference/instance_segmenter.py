@@ -71,7 +71,10 @@ class InstancePredictor(SegmenterPredictor):
         height, width = input_size(self.settings.size, self.settings.spec.multiple, image.shape)
         inputs = [x[None] for x in _inputs(image, plate, (count * height, count * width))]
         features = [
-            [teacher_features(network, self._variables, window) for window in np.split(row, count, 2)]
+            [
+                teacher_features(network, self._variables, window)
+                for window in np.split(row, count, 2)
+            ]
             for row in np.split(inputs[0], count, 1)
         ]
         whole = np.concatenate([np.concatenate(row, 2) for row in features], 1)

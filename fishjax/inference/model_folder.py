@@ -182,7 +182,8 @@ def read_settings(folder: Path) -> ModelSettings:
             "student": fields.get("student") and StudentSettings(**fields["student"]),
             "zoom_crops": _constants(ZoomSettings, fields.get("zoom_crops", {})),
             "splitting": _constants(SplitSettings, fields.get("splitting", {})),
-            "instances": fields.get("instances") and _constants(DecodeSettings, fields["instances"]),
+            "instances": fields.get("instances")
+            and _constants(DecodeSettings, fields["instances"]),
         }
         return ModelSettings(**fields | parsed)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -122,7 +122,9 @@ class SegmenterPredictor(Predictor):
     ) -> tuple[Float[np.ndarray, "h w"], Instances]:
         """The probability of fish at the model's working size, and the fish in pixels of `size`."""
         maps, settings = self.probability_maps(image, plate), self.settings
-        return maps.fish, split_instances(*maps, image, size, settings.threshold, settings.splitting)
+        return maps.fish, split_instances(
+            *maps, image, size, settings.threshold, settings.splitting
+        )
 
     def probability_maps(self, image: images.Rgb, plate: Picture | None = None) -> ProbabilityMaps:
         image = images.shrink(image, self.max_side)
@@ -149,7 +151,9 @@ class SegmenterPredictor(Predictor):
         image = images.resize(image, size)
         inputs = image, image if plate is None else images.resize(plate, size)
         has_plate = np.array(plate is not None)
-        return np.asarray(apply_to_one(self.settings.fast_network, self._student, *inputs, has_plate))
+        return np.asarray(
+            apply_to_one(self.settings.fast_network, self._student, *inputs, has_plate)
+        )
 
     def _ensemble_logits(self, channels: np.ndarray) -> zoom.Logits:
         """The blend of teacher and student, on a picture that may have its plate stacked on."""

@@ -7,7 +7,14 @@ from jaxtyping import Array, Float
 
 from fishjax import ops
 from fishjax.models.encoders import EncoderNetwork
-from fishjax.models.layers import FeatureMaps, Images, TrainContext, depth_to_space, resize, space_to_depth
+from fishjax.models.layers import (
+    FeatureMaps,
+    Images,
+    TrainContext,
+    depth_to_space,
+    resize,
+    space_to_depth,
+)
 from fishjax.models.precision import Dense
 from fishjax.ops.lowering import materialize
 

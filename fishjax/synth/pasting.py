@@ -104,7 +104,7 @@ def paste_shoals(
     grain = cv2.GaussianBlur(rng.standard_normal(scene.size, np.float32), (3, 3), 0.5)
     grain *= water.noise * rng.uniform(0.5, 1.8)
     pasted: list[Rendering] = []
-    for item in arrange(rng, bank, settings, scene.size)[: scenes.MAX_FISH - len(scene.boxes)]:
+    for item in arrange(rng, bank, settings, scene.size)[-scenes.MAX_PASTED_FISH :]:
         is_fish, length = item.clutter is None, item.pose.length
         softness = settings.blur * rng.uniform(0.5, 1.3) * (item.sprite.water is None)
         defocus = 0.012 * length * rng.random() ** 3

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 IGNORED = 255  # The id of a pixel that may be fish. No loss counts it.
-MAX_FISH = IGNORED - 1
+MAX_REAL_FISH, MAX_PASTED_FISH = 120, 134  # In one scene. Together they use every other id.
 _MIN_SHOWN = 0.3  # A fish with less of its box inside a crop is ignored there.
 
 type Image = UInt8[np.ndarray, "h w 3"]

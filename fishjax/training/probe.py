@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from fishjax.models.encoders import Encoder
 from fishjax.models.variables import Variables
 from fishjax.synth.scenes import Scene
 
@@ -19,10 +20,14 @@ _SHRINKAGE = 10  # Added to the covariance's diagonal, in units of its mean vari
 type Features = Float[np.ndarray, "h w c"]
 
 
-def fit_probe(features: Sequence[Features], composites: Sequence[Scene]) -> Variables:
-    """Returns a `kernel` and `bias` that give 1 for the mean pasted fish, and 0 for background."""
+def fit_probe(composites: Sequence[tuple[Scene, Features]], encoder: Encoder) -> Variables:
+    """Returns a `kernel` and `bias` that give 1 for the mean pasted fish, and 0 for background.
+
+    It reads only the encoder's last block, whose features say most about what a thing is.
+    """
+    features = [each[..., -encoder.module.width :] for _, each in composites]
     grid = features[0].shape[1::-1]
-    masks = (np.float32(scene.ids > 0) for scene in composites)
+    masks = (np.float32(scene.ids > 0) for scene, _ in composites)
     cover = np.ravel([cv2.resize(mask, grid, interpolation=cv2.INTER_AREA) for mask in masks])
     patches = np.concatenate(features, dtype=np.float32).reshape(len(cover), -1)
     fish = np.average(patches, 0, cover**2 + 1e-9)
@@ -37,4 +42,5 @@ def fit_probe(features: Sequence[Features], composites: Sequence[Scene]) -> Vari
 
 
 def apply_probe(probe: Variables, features: Features) -> Float[np.ndarray, "h w"]:
-    return (features.astype(np.float32) @ probe["kernel"] + probe["bias"])[..., 0]
+    last_block = features[..., -len(probe["kernel"]) :].astype(np.float32)
+    return np.einsum("hwc,c->hw", last_block, probe["kernel"][:, 0]) + probe["bias"]

@@ -66,7 +66,7 @@ def initial_model(settings: Settings, folder: Path | None, with_student: bool) -
     else:
         variables = runs.initial_variables(settings, saved.network, settings.model.weights)
     wanted = settings.student
-    if not (with_student and wanted.steps):
+    if not (with_student and wanted.steps and settings.instances.student_steps):
         return Model(saved, variables)
     student = StudentSettings(wanted.encoder, wanted.height, wanted.width)
     if saved.student and saved.student.encoder == student.encoder:

@@ -18,6 +18,7 @@ from fishjax.progress import log
 from fishjax.sequences import evenly_spaced
 from fishjax.training import fitting
 from fishjax.training.batches.segmenter import Confidence, TrainingFrame, labelled_frame
+from fishjax.training.instance_recipe import train_instances
 from fishjax.training.pseudo_labels import as_background, fish_mask, pooled_iou, pseudo_label
 from fishjax.training.segmenter import Model, TrainingData, train_teacher
 from fishjax.training.student import train_student
@@ -124,5 +125,7 @@ def train_stage2(
 def train_unsupervised(
     settings: Settings, model: Model, data: TrainingData, workdir: Path
 ) -> Model:
-    """Returns the model after stage 1 and stage 2."""
+    """Returns the model after stage 1 and stage 2, or after an instance segmenter's own recipe."""
+    if model.settings.instances:
+        return train_instances(settings, model, data, workdir)
     return train_stage2(settings, train_stage1(settings, model, data, workdir), data, workdir)
