@@ -157,7 +157,6 @@ class InstancesSection:
     rounds: int = _setting(2, _COUNT_OR_ZERO)
     windows: int = _setting(Auto(1), _within(1, 8))
     suspect: float = _setting(0.25, _SHARE)
-    resting: float = _setting(0.6, _SHARE)
     doubt: float = _setting(0.2, _SHARE)
     confident: float = _setting(0.45, _SHARE)
     certain: float = _setting(0.65, _SHARE)

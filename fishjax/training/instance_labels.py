@@ -1,21 +1,26 @@
 """Labels for an instance segmenter: from its own predictions, or from a person's boxes."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import expit
 
+from fishjax.config.settings import InstancesSection
 from fishjax.inference.instance_decoding import Decoded
 from fishjax.media.images import Mask, resize
-from fishjax.media.plates import motion
+from fishjax.models.variables import Variables
 from fishjax.synth import scenes
 from fishjax.synth.scenes import IGNORED, MAX_REAL_FISH, Scene
 from fishjax.synth.sprites import Sprite, make_sprite
+from fishjax.training.batches.views import FrameCrop, View
+from fishjax.training.probe import Features, apply_probe
+from fishjax.training.scenery import StaticMaps, find_scenery
 
 _ON_FISH, _NEAR_FISH = 0.4, 0.15  # Probabilities. A pixel between them, on a fish, is ignored.
-_MIN_MOVING = 0.1  # A fish of which less differs from the plate may be part of the scenery.
 _MIN_SPRITE = 22  # Pixels. A shorter fish is not cut out.
 
 
@@ -29,31 +34,77 @@ def _owners(decoded: Decoded, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(owners, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def ignore_suspects(scene: Scene, suspects: Float[np.ndarray, "rows columns"]) -> Scene:
-    """Returns the scene with its background ignored where `suspects` is positive.
+class ProbedCrop(NamedTuple):
+    """A view with no labels, and what can be said of each patch of it before any training.
 
-    The pixels around a labelled fish stay background, so that its outline does not swell.
+    Attributes:
+        view: the view.
+        features: the frozen encoder's.
+        likeness: what the linear probe gives: about 1 on a fish, and 0 on background.
+        scenery: where it is like a fish but is none. That is all of a frame known to be empty.
     """
-    cell = scene.size[1] / suspects.shape[1]
-    is_suspect = _dilate(cv2.resize(suspects, scene.size[::-1]) > 0, 0.25, cell)
-    is_beside_fish = _dilate((scene.ids > 0) & (scene.ids != IGNORED), 0.6, cell)
-    ids = scene.ids.copy()
-    ids[is_suspect & ~is_beside_fish & (ids == 0)] = IGNORED
-    return scene._replace(ids=ids)
+
+    view: View
+    features: Features
+    likeness: Float[np.ndarray, "rows columns"]
+    scenery: Bool[np.ndarray, "rows columns"]
 
 
-def pseudo_label(
-    scene: Scene,
-    decoded: Decoded,
-    suspects: Float[np.ndarray, "rows columns"],
-    confident: float,
-    doubt: float,
+def _static_patches(crop: FrameCrop, static: StaticMaps, grid: tuple[int, ...]) -> np.ndarray:
+    whole = static.of(crop.frame)
+    if whole is None:
+        return np.full(grid, np.nan)
+    left, top = (crop.view.corner * max(whole.shape)).astype(int)
+    width, height = np.ceil(crop.view.extent * max(whole.shape)).astype(int)
+    return resize(whole[top : top + height, left : left + width], grid)
+
+
+def probe_crops(
+    crops: Sequence[FrameCrop],
+    features: Sequence[Features],
+    probe: Variables,
+    static: StaticMaps,
+    suspect: float,
+) -> list[ProbedCrop]:
+    """Returns the crops with their maps. Only a likeness over `suspect` can be scenery."""
+    likeness = np.array([apply_probe(probe, each) for each in features])
+    is_suspect, scenery = likeness > suspect, np.zeros(likeness.shape, bool)
+    _, sources = np.unique([c.frame.video or c.frame.name for c in crops], return_inverse=True)
+    last_block = slice(-len(probe["kernel"]), None)
+    suspects = [x[mask, last_block] for x, mask in zip(features, is_suspect, strict=True)]
+    scenery[is_suspect] = find_scenery(
+        np.concatenate(suspects, dtype=np.float32),
+        np.array([_static_patches(crop, static, likeness.shape[1:]) for crop in crops])[is_suspect],
+        sources[np.nonzero(is_suspect)[0]],
+    )
+    scenery[[crop.frame.empty for crop in crops]] = True
+    return list(map(ProbedCrop, (crop.view for crop in crops), features, likeness, scenery))
+
+
+def label_crop(
+    crop: ProbedCrop, decoded: Decoded | None, settings: InstancesSection
+) -> tuple[View, Float[np.ndarray, " n"]]:
+    """Returns the view with a model's confident fish as its labels, and their scores.
+
+    What the probe takes for fish is ignored, unless it is scenery or labelled. The pixels beside a
+    labelled fish stay background, so that its outline does not swell.
+    """
+    scene, scores = crop.view.scene, np.zeros(0)
+    if decoded:
+        scene, scores = _pseudo_label(crop, decoded, settings)
+    patch = scene.size[1] / crop.likeness.shape[1]
+    is_suspect = cv2.resize(crop.likeness * ~crop.scenery, scene.size[::-1]) > settings.suspect
+    is_beside_fish = _dilate((scene.ids > 0) & (scene.ids != IGNORED), 0.6, patch)
+    is_ignored = _dilate(is_suspect, 0.25, patch) & ~is_beside_fish & (scene.ids == 0)
+    ids = np.where(is_ignored, IGNORED, scene.ids)
+    return dataclasses.replace(crop.view, scene=scene._replace(ids=ids)), scores
+
+
+def _pseudo_label(
+    crop: ProbedCrop, decoded: Decoded, settings: InstancesSection
 ) -> tuple[Scene, Float[np.ndarray, " n"]]:
-    """Returns the scene labelled with a model's confident fish, and their scores.
-
-    A fish is confident if it scores over `confident`, its mean in `suspects` is positive, and it is
-    not in the plate too. Any other that scores over `doubt` is ignored, and the rest is background.
-    """
+    """A fish is labelled if the model is sure and the probe agrees, and ignored if doubtful."""
+    scene = crop.view.scene
     probability = expit(cv2.resize(decoded.logits, scene.size[::-1]))
     owners, count = _owners(decoded, scene.size), len(decoded.scores) + 1
     peaks = np.zeros(count)
@@ -64,13 +115,12 @@ def pseudo_label(
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(owners[on_fish], values[on_fish], count)[1:] / np.maximum(areas, 1)
 
-    is_confident = (decoded.scores > confident) & (areas > 5)
-    is_confident &= mean(cv2.resize(suspects, scene.size[::-1])) > 0
-    if scene.plate is not None:
-        moving = motion(scene.image, scene.plate).max(0)
-        is_confident &= mean(resize(moving.astype(np.float32), scene.size)) > _MIN_MOVING
+    likeness, scenery = (cv2.resize(np.float32(x), scene.size[::-1]) for x in crop[2:])
+    is_possible = (decoded.scores > settings.doubt) & (mean(scenery) < 0.5)
+    is_confident = is_possible & (decoded.scores > settings.confident) & (areas > 5)
+    is_confident &= (mean(likeness) > settings.suspect) & (mean(scenery) < 0.25)
     chosen = np.flatnonzero(is_confident)[:MAX_REAL_FISH]
-    table = np.r_[0, IGNORED * (decoded.scores > doubt)].astype(np.uint8)
+    table = np.r_[0, IGNORED * is_possible].astype(np.uint8)
     table[chosen + 1] = np.arange(len(chosen)) + 1
 
     cell = scene.size[1] / decoded.owners.shape[1]

@@ -2,17 +2,21 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import Float
 
+from fishjax.data.frames import Frame
+from fishjax.media import images
+from fishjax.media.plates import match_lighting
 from fishjax.synth import scenes
 from fishjax.synth.clutter import log_uniform
 from fishjax.synth.pasting import paste_shoals
 from fishjax.synth.scenes import Scene
 from fishjax.synth.shoals import ShoalSettings, SpriteBank
-from fishjax.training.batches.sampling import Point, sample_centre
+from fishjax.training.batches.sampling import sample_centre
 
 _MAX_UPSAMPLING = 2.4  # No view enlarges its frame by more.
 _MIN_LENGTH = 6  # The shortest pasted fish, in pixels of the source.
@@ -28,21 +32,34 @@ class View:
             that, the scene keeps the frame's, so that pasted fish are no sharper than real ones.
         span: the frame's longer side, in pixels of the teacher's input.
         corner: the crop's left and top, over the frame's longer side.
+        extent: its width and height, likewise.
     """
 
     scene: Scene
     span: float
     corner: Float[np.ndarray, "2"]
+    extent: Float[np.ndarray, "2"]
 
 
-def zoom_range(frame: tuple[int, ...], size: tuple[int, int], most: float) -> tuple[float, float]:
-    """Returns the least and the greatest zoom of a view. At 1 it spans the frame's longer side."""
-    least = float(np.max(np.divide(size, frame[:2]))) * max(frame[:2]) / max(size)
-    return least, max(min(most, _MAX_UPSAMPLING * max(frame[:2]) / max(size)), least)
+def random_view(
+    rng: np.random.Generator,
+    frame: Scene,
+    size: tuple[int, int],
+    most_zoom: float,
+    fish: Float[np.ndarray, "3"] | None = None,
+) -> View:
+    """Returns a view for a teacher of `size`. At a zoom of 1 it spans the frame's longer side.
 
-
-def take_view(frame: Scene, size: tuple[int, int], zoom: float, centre: Point) -> View:
-    """Returns the view nearest to being centred on an (x, y), given over the longer side."""
+    It is anywhere, or near a `fish`, whose x, y and length are given over that side.
+    """
+    least = float(np.max(np.divide(size, frame.size))) * max(frame.size) / max(size)
+    most = max(min(most_zoom, _MAX_UPSAMPLING * max(frame.size) / max(size)), least)
+    if fish is None:
+        zoom = least if rng.random() < 1 / 3 else log_uniform(rng, least, most)
+        centre = rng.random(2) * frame.size[::-1] / max(frame.size)
+    else:
+        zoom = float(np.clip(log_uniform(rng, 0.09, 0.27) / max(fish[2], 1e-3), least, most))
+        centre = fish[:2] + rng.uniform(-0.3, 0.3, 2) * size[::-1] / max(size) / zoom
     longest, span = max(frame.size), zoom * max(size)
     sides = np.clip(np.round(np.multiply(size[::-1], longest / span)), 1, frame.size[::-1])
     middle = np.clip(centre * longest, sides / 2, frame.size[::-1] - sides / 2)
@@ -50,7 +67,56 @@ def take_view(frame: Scene, size: tuple[int, int], zoom: float, centre: Point) -
     scene = scenes.resize(crop, size) if span < longest else crop
     # A copy, so that the whole frame is not kept.
     copied = Scene._make(None if x is None else x.copy() for x in scene)
-    return View(copied, span, (middle - sides / 2) / longest)
+    return View(copied, span, (middle - sides / 2) / longest, sides / longest)
+
+
+class FrameCrop(NamedTuple):
+    frame: Frame
+    view: View
+
+
+def random_crop(
+    rng: np.random.Generator,
+    frame: Frame,
+    size: tuple[int, int],
+    most_zoom: float,
+    fish: Float[np.ndarray, "3"] | None = None,
+) -> FrameCrop:
+    """Returns a view with no labels: anywhere, or near a `fish` as `fish_in_frame` gives it."""
+    longest = round(most_zoom * max(size))
+    image, plate = frame.image(longest), frame.plate(longest)
+    if plate is not None:
+        plate = match_lighting(images.resize(plate, image.shape[:2]), image)
+    return FrameCrop(
+        frame, random_view(rng, scenes.without_fish(image, plate), size, most_zoom, fish)
+    )
+
+
+def fish_in_frame(view: View) -> Float[np.ndarray, "n 3"]:
+    """Returns the x, y and length of each labelled fish, over the frame's longer side."""
+    boxes = view.scene.boxes * (view.extent[0] / view.scene.size[1])
+    return np.column_stack([view.corner + boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:].max(1)])
+
+
+def aimed_crops(
+    rng: np.random.Generator,
+    frames: Sequence[Frame],
+    found: Sequence[tuple[Frame, Float[np.ndarray, "n 3"]]],
+    count: int,
+    size: tuple[int, int],
+    most_zoom: float,
+) -> list[FrameCrop]:
+    """Returns views of which most are near a fish that was `found`, and the rest anywhere."""
+    # A crowded frame gets more views, but not one for each fish.
+    targets = [(frame, fish, len(every) ** -0.5) for frame, every in found for fish in every]
+    chances = np.array([weight for *_, weight in targets])
+    crops = []
+    for _ in range(count):
+        frame, fish = frames[rng.integers(len(frames))], None
+        if targets and rng.random() < 0.6:
+            frame, fish, _ = targets[rng.choice(len(targets), p=chances / chances.sum())]
+        crops.append(random_crop(rng, frame, size, most_zoom, fish))
+    return crops
 
 
 def composite(
