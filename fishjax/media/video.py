@@ -202,23 +202,27 @@ def frame_sampler(fps: float) -> Callable[[VideoFrame], bool]:
     return is_sampled
 
 
-def write_video(path: Path, frames: Iterable[tuple[Fraction, Rgb]], like: VideoHeader) -> None:
+def write_video(
+    path: Path, frames: Iterable[tuple[Fraction, Rgb]], like: VideoHeader, keep_size: bool = False
+) -> None:
     """Writes (time, image) pairs as H.264 in MP4: all of them, or no file.
 
     Browsers and phones play only 4:2:0, which needs even sides, so an odd side repeats its edge.
+    With `keep_size`, such a video is 4:4:4 instead.
     """
     with atomic_path(path) as partial, av.open(str(partial.resolve()), "w", "mp4") as container:
         stream = container.add_stream("libx264", like.rate, {"crf": "18", "preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
         codec, tick = stream.cctx, -1
-        codec.sample_aspect_ratio, codec.pix_fmt = like.pixel_shape, "yuv420p"
+        codec.sample_aspect_ratio = like.pixel_shape
         codec.time_base = _OUTPUT_TIME_BASE
         codec.colorspace = 6  # BT.601, which the conversion from RGB uses.
         for time, image in frames:
-            height, width = image.shape[:2]
-            padded = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            odd = [side % 2 for side in image.shape[:2]]
+            padded = image if keep_size else np.pad(image, [(0, n) for n in (*odd, 0)], "edge")
             if tick < 0:
                 codec.height, codec.width = padded.shape[:2]
+                codec.pix_fmt = "yuv444p" if keep_size and any(odd) else "yuv420p"
             frame = av.VideoFrame.from_ndarray(padded, "rgb24")
             frame.pts = tick = max(round(time / _OUTPUT_TIME_BASE), tick + 1)
             frame.time_base = _OUTPUT_TIME_BASE

@@ -59,7 +59,7 @@ def _enhance_file(
 ) -> dict[str, float]:
     if is_video(Path(name)):
         frames = prefetch(_enhanced_frames(method, path), 4)
-        video.write_video(_output(workdir, name), frames, video.read_header(path))
+        video.write_video(_output(workdir, name), frames, video.read_header(path), keep_size=True)
         return {}
     result = enhance_image(method, images.decode_image(path.read_bytes(), path))[0]
     small = images.shrink(result, _SCORED_SIDE)

@@ -61,7 +61,7 @@ def _label(
     return views, own_fish if len(own_fish) >= _MIN_FISH else []
 
 
-def _measure_fish(views: Sequence[View]) -> FishStatistics | None:
+def measure_fish(views: Sequence[View]) -> FishStatistics | None:
     """Returns the sizes of the fish. Only the closer views show the small ones."""
     fish = [fish_in_frame(view)[:, 2] for view in sorted(views, key=lambda v: v.span)]
     lengths, close = np.concatenate(fish), np.concatenate(fish[len(fish) // 2 :])
@@ -74,6 +74,15 @@ def _measure_fish(views: Sequence[View]) -> FishStatistics | None:
 def sprite_bank(rng: np.random.Generator, fish: np.ndarray) -> SpriteBank:
     """Returns sprites of these RGBA fish, and of procedural clutter."""
     return SpriteBank([make_sprite(one) for one in fish], make_clutter(rng, _CLUTTER))
+
+
+def teacher_shoals(settings: Settings, size: tuple[int, int]) -> ShoalSettings:
+    """Returns what is pasted on a view, for a teacher whose input has this `size`."""
+    return ShoalSettings(
+        length=(0.027 * max(size), 0.6 * max(size)),
+        largest_shoal=settings.instances.largest_shoal,
+        clutter=settings.instances.clutter,
+    )
 
 
 def student_shoals(settings: Settings, span: int, fish: FishStatistics | None) -> ShoalSettings:
@@ -96,11 +105,7 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
     encode = functools.partial(instance_phases.encode, saved, teacher)
     label = functools.partial(_label, settings, saved)
     bank = sprite_bank(rng, np.asarray(data.bank))
-    shoals = ShoalSettings(
-        length=(0.027 * max(size), 0.6 * max(size)),
-        largest_shoal=chosen.largest_shoal,
-        clutter=chosen.clutter,
-    )
+    shoals = teacher_shoals(settings, size)
 
     def paste(views: Sequence[View], composites: Sequence[_Composite]) -> list[Scene]:
         return [composite(c.seed, views[c.view].scene, size, c.bank, shoals) for c in composites]
@@ -145,7 +150,7 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
     log.info("%d fish are pseudo-labelled.", sum(len(view.scene.boxes) for view in views))
     del real, real_features, pasted_features
 
-    fish = _measure_fish(views)
+    fish = measure_fish(views)
     settings = resolve(settings, data.statistics._replace(fish=fish))
     assert saved.instances
     decoding = dataclasses.replace(saved.instances, windows=settings.instances.windows)

@@ -37,6 +37,8 @@ def train_stage1(settings: Settings, model: Model, data: TrainingData, workdir: 
     Those are the empty frames, the plates of fixed cameras, and their frames without what moves.
     If there are too few, a first model learns on procedural backgrounds and masks the real fish.
     """
+    if model.settings.instances:
+        return train_instances(settings.updated({"instances.rounds": 0}), model, data, workdir)
     train = functools.partial(train_teacher, section=settings.stage1, bank=data.bank)
     backgrounds = [TrainingFrame(frame) for frame in data.frames if frame.empty]
     fixed = [frame for frame in data.frames if frame.read_plate and not frame.empty]
@@ -74,6 +76,8 @@ def train_stage2(
     The frames in `masked` keep their human masks. The fish are measured again from each set of
     pseudo-labels, and the `Auto` settings are fitted to them.
     """
+    if model.settings.instances:
+        return train_instances(settings, model, data, workdir)
     most, statistics = settings.stage2.frames, data.statistics
     labelled = [labelled_frame(frame) for frame in masked]
     labelled_names = {one.frame.name for one in masked}
@@ -126,6 +130,6 @@ def train_unsupervised(
     settings: Settings, model: Model, data: TrainingData, workdir: Path
 ) -> Model:
     """Returns the model after stage 1 and stage 2, or after an instance segmenter's own recipe."""
-    if model.settings.instances:
-        return train_instances(settings, model, data, workdir)
-    return train_stage2(settings, train_stage1(settings, model, data, workdir), data, workdir)
+    if not model.settings.instances:
+        model = train_stage1(settings, model, data, workdir)
+    return train_stage2(settings, model, data, workdir)
