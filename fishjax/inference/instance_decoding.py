@@ -38,7 +38,7 @@ class DecodeSettings:
     vote_iou: float = 0.55
     assign_iou: float = 0.1
     full_agreement: float = 0.75
-    full_fill: float = 0.35
+    full_fill: float = 0.18
 
 
 class Decoded(NamedTuple):
@@ -131,7 +131,7 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
         probability = np.sum(on_fish * middle) / (middle.sum() + 1e-6)
         agreement = min(np.sum(overlaps[k][own] * on_fish) / mass / settings.full_agreement, 1)
         fill = min(mass / areas[k] / settings.full_fill, 1)
-        scores[k] = np.sqrt(peaks[index] * probability * agreement * fill)
+        scores[k] = peaks[index] ** 0.75 * probability**0.15 * np.sqrt(agreement * fill)
     return Decoded(clipped, scores, owners, windows, maps[..., FISH])
 
 

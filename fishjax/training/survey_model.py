@@ -1,5 +1,6 @@
 """Fitting a survey's model to its footage, once."""
 
+import dataclasses
 from pathlib import Path
 
 from fishjax import runtime
@@ -59,6 +60,8 @@ def fit_model_once(
     runtime.reuse_memory()
     split = sample()
     settings = settings.updated({"model.threshold": ModelSection.threshold})
+    if runs.is_from_version_0_3(runs.read_request(workdir)):  # Its checkpoints are the paper's.
+        settings = dataclasses.replace(settings, auto={**settings.auto, "instances.enabled": False})
     model = segmenter.initial_model(settings, None, with_student=True)
     settings, data = segmenter.prepare(settings, split.frames, bank)
     runs.start_run(

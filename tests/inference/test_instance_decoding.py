@@ -1,0 +1,56 @@
+import cv2
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logit
+
+from fishjax.inference.instance_decoding import DecodeSettings, decode, resample, to_instances
+from fishjax.synth import scenes
+from fishjax.training.objectives.instances import make_targets
+
+SIZE = 160, 240
+
+
+def ovals(boxes):
+    scene = scenes.without_fish(np.zeros((*SIZE, 3), np.uint8))
+    for number, (x, y, width, height) in enumerate(boxes, 1):
+        cv2.ellipse(scene.ids, ((x + width / 2, y + height / 2), (width, height), 0), number, -1)
+    return scene._replace(boxes=np.reshape(boxes, (-1, 4)).astype(np.float32))
+
+
+def perfect_maps(boxes):
+    maps = make_targets(ovals(boxes), (40, 60))[..., :6]
+    maps[..., :2] = logit(maps[..., :2].clip(1e-4, 1 - 1e-4))
+    return maps
+
+
+def found(maps, size=SIZE):
+    fish = to_instances(decode(maps, DecodeSettings()), size).over(0.5)
+    return fish.select(np.argsort(fish.boxes[:, 0]))
+
+
+@given(st.integers(0, 100), st.integers(0, 80), st.integers(12, 120), st.integers(8, 70))
+def test_the_targets_of_one_fish_decode_to_its_box(x, y, width, height):
+    fish = found(perfect_maps([(x, y, width, height)]))
+    np.testing.assert_allclose(fish.boxes, [(x, y, width, height)], atol=0.1)
+
+
+def test_fish_that_overlap_are_counted_and_outlined_one_by_one():
+    boxes = [(20, 40, 80, 36), (70, 50, 80, 36), (120, 36, 70, 40), (150, 70, 14, 10)]
+    fish = found(perfect_maps(boxes))
+    np.testing.assert_allclose(fish.boxes, boxes, atol=0.5)
+    visible = np.bincount(ovals(boxes).ids.ravel())[1:]
+    np.testing.assert_allclose(fish.areas, visible, rtol=0.15, atol=30)
+    for (x, y, width, height), outline in zip(boxes, fish.outlines, strict=True):
+        assert cv2.pointPolygonTest(outline, (x + width / 2, y + height / 2), False) > 0
+
+
+def test_maps_on_another_grid_give_the_same_fish_at_any_picture_size():
+    maps = resample(perfect_maps([(40, 40, 100, 48)]), (60, 90))
+    np.testing.assert_allclose(found(maps, (320, 480)).boxes, [(80, 80, 200, 96)], atol=6)
+
+
+def test_empty_water_has_no_fish():
+    fish = to_instances(decode(perfect_maps([]), DecodeSettings()), SIZE)
+    assert fish.boxes.shape == (0, 4)
+    assert fish.outlines == []
