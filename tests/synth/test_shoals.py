@@ -62,7 +62,8 @@ def test_clutter_shows_but_is_not_labelled(bank):
 def test_a_scenes_own_labels_stay_and_change_no_pixel(bank):
     labelled = scenes.without_fish(WATER.copy())._replace(boxes=np.float32([[5, 5, 30, 10]]))
     labelled.ids[5:15, 5:35], labelled.ids[100:, :50] = 1, IGNORED
-    with_labels, without = paste(3, bank, scene=labelled), paste(3, bank)
+    few = ShoalSettings(length=(8, 20), groups=2, largest_shoal=4, clutter=0)
+    with_labels, without = paste(4, bank, few, labelled), paste(4, bank, few)
     np.testing.assert_array_equal(with_labels.image, without.image)
     np.testing.assert_array_equal(with_labels.boxes, [[5, 5, 30, 10], *without.boxes])
     assert (with_labels.ids == 1).sum() > 150
