@@ -96,7 +96,7 @@ def run(
             "With --model a survey does not train, and has no use for --cutouts or --empty."
         )
     if shard and not model:
-        raise InputError("A survey in shards needs a --model. Fit one with --config=unsupervised.")
+        raise InputError("A survey in shards needs a --model. Fit one with --config=instances.")
     if (workdir / "predict.json").exists():
         raise InputError(f"{workdir} holds the results of predict. Use another --workdir.")
     found, left_out = find_footage(dataset.root) if dataset.name == "footage" else ({}, {})
