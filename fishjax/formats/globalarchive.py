@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from fishjax.formats.samples import Rows, Sample, all_columns
-from fishjax.formats.species_list import UNKNOWN
+from fishjax.formats.species_list import UNKNOWN, Taxon
 
 _METADATA_COLUMNS = (
     *("campaignid", "sample", "opcode", "latitude_dd", "longitude_dd", "date_time", "site"),
@@ -90,12 +90,11 @@ def problems(samples: Sequence[Sample]) -> Iterator[str]:
             yield f"Give {wanted}, in a column {column}, for {_some(lacking)}."
     if lacking := [sample.name for sample in counted if not _metadata(sample)["observer_count"]]:
         yield f"Give the observer, in a column observer_count, for {_some(lacking)}."
-    counts = (count for sample in counted for count in sample.counts or () if count.maxn)
-    if names := sorted({count.name for count in counts if count.taxon.family == UNKNOWN}):
-        yield (
-            f"CheckEM leaves out fish with no family: {_some(names)}. Name them, and give their "
-            "families in a --species list."
-        )
+    taxa = {count.taxon for sample in counted for count in sample.counts or () if count.maxn}
+    if Taxon() in taxa:
+        yield "Some fish have no species, so the MaxN of a species may be too low."
+    if names := sorted({taxon.name for taxon in taxa if taxon.family == UNKNOWN} - {""}):
+        yield f"Give a family, in a --species list, for {_some(names)}. CheckEM leaves them out."
     imprecise = sum(
         (fish.rms or 0) > _MAX_RMS
         or (fish.range or 0) > _MAX_RANGE

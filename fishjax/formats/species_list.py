@@ -58,6 +58,11 @@ def _cell(row: Row, *columns: str) -> str:
     return next((text for text in texts if text not in MISSING and text.lower() != "unknown"), "")
 
 
+def _code(row: Row, *columns: str) -> str:
+    """A cell without the `.0` that pandas gives to whole numbers in a column with gaps."""
+    return _cell(row, *columns).removesuffix(".0")
+
+
 def read_taxon(row: Row) -> Taxon:
     """The taxon in a row's columns `family`, `genus` and `species`, in CheckEM's letter case."""
     genus = _cell(row, "genus").capitalize()
@@ -66,12 +71,12 @@ def read_taxon(row: Row) -> Taxon:
         species = species.lower().removeprefix(f"{genus.lower()} ")
     elif match := _BINOMIAL.fullmatch(species):
         genus, species = match[1], match[2].lower()
-    worms_id = re.search(r"\d+$", _cell(row, *_WORMS_IDS))
+    worms_id = re.search(r"\d+$", _code(row, *_WORMS_IDS))
     return Taxon(
         _cell(row, "family").capitalize() or UNKNOWN,
         genus or UNKNOWN,
         species or ANY_SPECIES,
-        _cell(row, *_CODES),
+        _code(row, *_CODES),
         worms_id[0] if worms_id else "",
     )
 

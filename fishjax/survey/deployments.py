@@ -119,7 +119,8 @@ def _with_periods(
         first, last = (match_cell(x, names, where, deployment.name)[0] for x, _ in (start, end))
         limits.append((where, first, start[1], last, end[1]))
         if not deployment.files:
-            covered.update(chapters_between(*sorted((first, last), key=chapter_key), names, where))
+            low, high = sorted((first, last), key=chapter_key)
+            covered.update(chapters_between(low, high, names, where))
     files = deployment.files or tuple(sorted(covered, key=chapter_key))
     spans = []
     for where, first, first_frame, last, last_frame in limits:
@@ -217,8 +218,9 @@ def _from_rows(rows: list[Row], source: str, names: Collection[str]) -> Located:
         _refuse_unread_limits(row)
     found, absent = [], []
     for row, opcode, metadata in zip(rows, opcodes, _metadata(rows), strict=True):
+        right: tuple[str, ...] = ()
         if "files" in row.cells:
-            left, right = tuple(match_cell(row.text("files"), names, row.where, opcode)), ()
+            left = tuple(match_cell(row.text("files"), names, row.where, opcode))
         elif opcode:
             left, right = match_opcode(opcode, opcodes, names, row.where)
         else:

@@ -23,7 +23,7 @@ from fishjax.viz.agreement import plot_counts, plot_errors
 # The most that the page shows of each.
 _MAX_PEAKS, _MAX_CURVES, _MAX_TRACKS, _MAX_DOUBTFUL = 200, 200, 300, 12
 _CURVE_BINS = 240
-_LENGTH_STEPS_MM = 5, 10, 20, 50, 100, 200  # The widths of a histogram's bins.
+_LENGTH_STEPS_MM = 10, 20, 50, 100, 200  # The widths of a histogram's bins.
 _MAX_LENGTH_BINS = 16
 _METADATA_SHOWN = {"Date": "date_time", "Depth (m)": "depth_m", "Status": "status"}
 
@@ -124,7 +124,7 @@ def _agreement_plots(agreement: Agreement, threshold: float) -> dict[str, str]:
 
 
 def _histograms(lengths: Lengths) -> Iterator[dict[str, Any]]:
-    """For each species, its lengths in bins of a round width, with an empty one at either end."""
+    """For each species, its lengths in bins of a round width, with empty ones at both ends."""
     by_label = collections.defaultdict(list)
     for fish in lengths.measured:
         by_label[fish.label].append(fish.length_mm)
@@ -132,8 +132,9 @@ def _histograms(lengths: Lengths) -> Iterator[dict[str, Any]]:
         fitting = (x for x in _LENGTH_STEPS_MM if np.ptp(values) <= x * _MAX_LENGTH_BINS)
         step = next(fitting, _LENGTH_STEPS_MM[-1])
         bins = np.floor_divide(values, step).astype(int)
-        first = max(bins.min() - 1, 0)
-        counts = np.bincount(bins - first, minlength=bins.max() - first + 2)
+        margin = max((_MAX_LENGTH_BINS - np.ptp(bins)) // 2, 1)
+        first = max(bins.min() - margin, 0)
+        counts = np.bincount(bins - first, minlength=bins.max() - first + margin + 1)
         yield {
             "label": label,
             "counts": counts.tolist(),

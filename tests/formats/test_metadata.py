@@ -92,7 +92,7 @@ def test_an_unclear_value_is_refused(header, rows, cause):
 
 LIST = b"""FAMILY\tGENUS\tSPECIES\tCAAB CODE\tCommon name
 Gadidae\tGadus\tmorhua\t71\tcod
-gadidae\tgadus\tGadus Ogac\t72\tcod
+gadidae\tgadus\tGadus Ogac\t72.0\tcod
 Labridae\tCoris\tjulis\tNA\trainbow wrasse
 """
 

@@ -10,7 +10,7 @@ import pytest
 from fishjax.survey import recount
 from fishjax.survey.stereo.lengths import FishLength, Lengths
 from tests.helpers import run, table
-from tests.survey.scenes import labels
+from tests.survey.scenes import ODD, labels
 
 POINTS = "OpCode\tFilename\tFrame\tImageCol\tImageRow\tFamily\tGenus\tSpecies\tCode\tNumber\n"
 COD, WRASSE = "Gadidae\tGadus\tmorhua\t71", "Labridae\t\t\t"
@@ -70,7 +70,8 @@ def test_metadata_and_species_reach_every_table(survey, out, write, caplog):
         ("still", "Unknown", "spp", "1"),
     ]
     matrix = cells(folder / "maxn_matrix.csv", "deployment", "Gadus morhua", "fish")
-    assert matrix[::2] == [("a", "2", "0"), ("still", "0", "1")] and matrix[1][1:] == ("0", "0")
+    assert matrix == [("a", "2", "0"), ("still", "0", "1")]
+    assert f"in no deployment, so are not published: {ODD}" in caplog.text
     assert cells(folder / "deployments.csv", "deployment") == [row[:1] for row in matrix]
 
     event = table(folder / "darwin_core/event.csv")[0]
@@ -117,6 +118,7 @@ def test_points_name_tracks_and_are_compared_at_every_threshold(survey, out, wri
     counts = cells(out / "publish/globalarchive/survey_count.csv", "family", "genus", "species")
     assert counts[:2] == [("Gadidae", "Gadus", "morhua"), ("Labridae", "Unknown", "spp")]
     page = " ".join((out / "report.html").read_text("utf-8").split())
+    assert "the comparison is not independent" in page
     number = '<td class="number">'
     assert f"<td>2 to 4{number}1{number}1.00 {number}-1.00" in page
     assert f"<td>0.5{number}4{number}0.75 {number}-0.75" in page
@@ -134,7 +136,7 @@ def test_only_the_lengths_of_a_maxn_frame_are_published(survey, out, write, monk
 
     monkeypatch.setattr(recount, "read_lengths", read_lengths)
     # Track 2 is hidden, as a fish that is seen only at another time would be.
-    assert survey(deployments=write("plan.csv", "files,opcode,end\na.mp4,A,0.9")) == 0
+    assert survey(deployments=write("plan.csv", "files,deployment,end\na.mp4,A,0.9")) == 0
     folder = out / "publish"
     lengths = cells(folder / "globalarchive/survey_length.csv", "opcode", "length_mm", "rms")
     assert lengths == [("A", "283.6", "25.0")]

@@ -40,6 +40,18 @@ def _by_deployment(
     return {name: measured[name] for name in names}
 
 
+def _outside_campaign(recordings: Sequence[Recording], tables: UserTables) -> list[str]:
+    """The files that are in no deployment, if the tables list a campaign's samples by opcode.
+
+    They are then footage such as the chapter before a period, which is no sample.
+    """
+    keys = {"campaignid", "opcode", "sample"}
+    if not any(one.periods or keys & one.metadata.standard.keys() for one in tables.deployments):
+        return []
+    listed = {deployment.name for deployment in tables.deployments}
+    return [one.deployment.name for one in recordings if one.deployment.name not in listed]
+
+
 def publish(
     outputs: Outputs,
     survey: Survey,
@@ -50,6 +62,8 @@ def publish(
 ) -> Publication:
     """Stages the files under `publish/`. A deployment that failed is listed as not counted."""
     software = f"fishjax {importlib.metadata.version('fishjax')}"
+    outside = dict.fromkeys(_outside_campaign(recordings, tables))
+    recordings = [one for one in recordings if one.deployment.name not in outside]
     species = tables.species.extended(tables.annotated_taxa)
     measured = _by_deployment(lengths, recordings)
     published = [
@@ -63,10 +77,14 @@ def publish(
     write_archives(outputs, samples)
     write_eventmeasure(outputs, survey, published)
     methods = methods_paragraph(survey, recordings, lengths, compared, software)
+    if compared and tables.manual_gave_names:
+        methods += " Those counts also named the tracks, so the comparison is not independent."
     outputs.write(f"{FOLDER}/methods.txt", f"{methods}\n".encode(errors="replace"))
 
     labels = (x for one in recordings for x in one.peaks if x.casefold() not in NO_SPECIES)
-    unlisted = list(unlisted_names(labels, tables.species))
-    for message in unlisted:
+    warnings = list(unlisted_names(labels, tables.species))
+    if outside:
+        warnings.append(f"These are in no deployment, so are not published: {', '.join(outside)}.")
+    for message in warnings:
         log.warning("%s", message)
-    return Publication(methods, [*unlisted, *globalarchive.problems(samples)])
+    return Publication(methods, [*warnings, *globalarchive.problems(samples)])

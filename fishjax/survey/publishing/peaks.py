@@ -44,7 +44,8 @@ def counted_seconds(recording: Recording) -> float:
 
 def _totals(counted: CountedFile, labels: list[str]) -> np.ndarray:
     """How many fish of any of the labels each frame has."""
-    return sum((counted.counts.get(x, 0) for x in labels), np.zeros_like(counted.frames))
+    present = (counted.counts[label] for label in labels if label in counted.counts)
+    return sum(present, np.zeros_like(counted.frames))
 
 
 def first_arrival(recording: Recording, *labels: str) -> Arrival:

@@ -36,6 +36,7 @@ class UserTables:
     Attributes:
         names: how a newly given table of names differs from the last one.
         annotated_taxa: those that the names and the manual counts give with their families.
+        manual_gave_names: whether one table is both the manual counts and the names.
     """
 
     deployments: list[Deployment] = dataclasses.field(default_factory=list)
@@ -44,6 +45,7 @@ class UserTables:
     given: GivenTables = dataclasses.field(default_factory=dict)
     species: SpeciesList = dataclasses.field(default_factory=SpeciesList)
     annotated_taxa: list[Taxon] = dataclasses.field(default_factory=list)
+    manual_gave_names: bool = False
 
     def remember(self, store: Store) -> None:
         """Saves the given tables in place of the remembered ones."""
@@ -142,13 +144,16 @@ def _name_rows(table: UserTable) -> list[Row]:
     return rows
 
 
-def _annotated_taxa(store: Store, given: GivenTables) -> list[Taxon]:
+def _in_force(store: Store, given: GivenTables, kind: str) -> UserTable | None:
+    return given[kind] if kind in given else decisions.read_table(store, kind)
+
+
+def _annotated_taxa(tables: Collection[UserTable]) -> list[Taxon]:
     taxa: dict[Taxon, None] = {}
-    for kind in ("names", "manual"):
-        if table := given[kind] if kind in given else decisions.read_table(store, kind):
-            with contextlib.suppress(InputError):  # The table has no such columns.
-                rows = parse_table(table.content, table.path, ("family", "genus", "species"))
-                taxa |= dict.fromkeys(map(read_taxon, rows))
+    for table in tables:
+        with contextlib.suppress(InputError):  # The table has no such columns.
+            rows = parse_table(table.content, table.path, ("family", "genus", "species"))
+            taxa |= dict.fromkeys(map(read_taxon, rows))
     return list(taxa)
 
 
@@ -211,7 +216,7 @@ def _find_table(
     store: Store, given: GivenTables, kind: str
 ) -> tuple[bytes, str, dict[str, str]] | None:
     """The table in force: its content, its name for messages, and today's name of each file."""
-    table = given[kind] if kind in given else decisions.read_table(store, kind)
+    table = _in_force(store, given, kind)
     if not table:
         return None
     source = str(table.path)
@@ -246,4 +251,7 @@ def load(store: Store, given: GivenTables) -> UserTables:
             manual.append(count._replace(sample=count.sample._replace(name=name, files=renamed)))
 
     names = _changed_names(store, given)
-    return UserTables(deployments, manual, names, given, species, _annotated_taxa(store, given))
+    annotated = [table for kind in ("names", "manual") if (table := _in_force(store, given, kind))]
+    is_one_table = len({table.content for table in annotated}) < len(annotated)
+    taxa = _annotated_taxa(annotated)
+    return UserTables(deployments, manual, names, given, species, taxa, is_one_table)
