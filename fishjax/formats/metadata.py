@@ -116,6 +116,7 @@ def _read_row(row: Row, names: dict[str, str], day_first: bool | None) -> Metada
     columns = {column: row.text(column) for column in row.cells if column}
     cleaned = {column: _clean(row, column, name, day_first) for column, name in names.items()}
     standard = {names.get(column, column): text for column, text in (columns | cleaned).items()}
+    standard = {name: "" if text in MISSING else text for name, text in standard.items()}
     position = coordinates.split_position(standard.get("position", ""))
     if position and not standard.get("latitude_dd"):
         standard["latitude_dd"] = _degrees(position[0], "latitude", row.where)

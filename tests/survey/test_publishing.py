@@ -141,7 +141,7 @@ def test_only_the_lengths_of_a_maxn_frame_are_published(survey, out, write, monk
     lengths = cells(folder / "globalarchive/survey_length.csv", "opcode", "length_mm", "rms")
     assert lengths == [("A", "283.6", "25.0")]
     measured = cells(folder / "globalarchive/survey_metadata.csv", "successful_length")
-    assert measured == [("Yes",), ("Yes",), ("No",)]
+    assert measured == [("Yes",), ("No",), ("No",)]
     exported = folder / "eventmeasure/survey_Lengths.txt"
     assert cells(exported, "FilenameRight", "MidX", "MidY", "MidZ") == [
         ("b.mp4", "100.00000", "-40.00000", "-1000.00000")

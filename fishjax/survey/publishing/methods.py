@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fishjax.survey.counting import Recording, Survey
 from fishjax.survey.manual import Compared
 from fishjax.survey.publishing.peaks import counted_seconds
-from fishjax.survey.stereo.lengths import Lengths
+from fishjax.survey.stereo.lengths import Lengths, length_kind
 from fishjax.survey.tracks import REJECTED
 
 
@@ -71,12 +71,13 @@ def _verification(recordings: Sequence[Recording]) -> str:
     )
 
 
-def _measurements(lengths: Lengths, compared: Sequence[Compared]) -> Iterator[str]:
+def _measurements(survey: Survey, lengths: Lengths, compared: Sequence[Compared]) -> Iterator[str]:
     if measured := lengths.measured:
         by_people = sum(fish.measured_by == "user" for fish in measured)
         yield (
-            f"Fork length was measured from a calibrated stereo pair for {len(measured):,} of "
-            f"{len(measured) + len(lengths.unmeasured):,} fish, {by_people:,} of them by a person."
+            f"{length_kind(survey).capitalize()} length was measured from a calibrated stereo "
+            f"pair for {len(measured):,} of {len(measured) + len(lengths.unmeasured):,} fish, "
+            f"{by_people:,} of them by a person."
         )
     if compared:
         differences = [row.difference for row in compared]
@@ -98,6 +99,6 @@ def methods_paragraph(
     sentences = (
         *(_detection(survey, software), _sampling(survey, recordings)),
         *(_naming(survey, recordings), _verification(recordings)),
-        *_measurements(lengths, compared),
+        *_measurements(survey, lengths, compared),
     )
     return " ".join(sentences)

@@ -1,6 +1,5 @@
 """Writing all that a survey publishes."""
 
-import collections
 import importlib.metadata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +14,8 @@ from fishjax.survey.publishing.eventmeasure_tables import write_eventmeasure
 from fishjax.survey.publishing.methods import methods_paragraph
 from fishjax.survey.publishing.peaks import NO_SPECIES
 from fishjax.survey.publishing.samples import publish_recording
-from fishjax.survey.stereo.lengths import FishLength, Lengths
+from fishjax.survey.stereo import records
+from fishjax.survey.stereo.lengths import FishLength, Lengths, length_kind
 from fishjax.survey.store.outputs import Outputs
 from fishjax.survey.store.user_tables import UserTables
 
@@ -28,16 +28,17 @@ class Publication(NamedTuple):
 
 
 def _by_deployment(
-    lengths: Lengths, recordings: Sequence[Recording]
+    survey: Survey, lengths: Lengths, recordings: Sequence[Recording]
 ) -> dict[str, list[FishLength]]:
-    """The measured fish of each deployment that has a right camera."""
-    measured = collections.defaultdict(list)
+    """The measured fish of each deployment that could be measured, even if it had no fish."""
+    measured: dict[str, list[FishLength]] = {}
+    for recording in recordings:
+        pairs = (records.read_pair(survey.store, c.file.content) for c in recording.files)
+        if any(pair and not pair.problem for pair in pairs):
+            measured[recording.deployment.name] = []
     for fish in lengths.measured:
-        measured[fish.counted.deployment.name].append(fish)
-    names = {fish.counted.deployment.name for fish in lengths.unmeasured} | measured.keys()
-    if names:  # In a stereo survey, a deployment with no fish has no length missing.
-        names |= {one.deployment.name for one in recordings if not one.peaks}
-    return {name: measured[name] for name in names}
+        measured.setdefault(fish.counted.deployment.name, []).append(fish)
+    return measured
 
 
 def _outside_campaign(recordings: Sequence[Recording], tables: UserTables) -> list[str]:
@@ -65,7 +66,7 @@ def publish(
     outside = dict.fromkeys(_outside_campaign(recordings, tables))
     recordings = [one for one in recordings if one.deployment.name not in outside]
     species = tables.species.extended(tables.annotated_taxa)
-    measured = _by_deployment(lengths, recordings)
+    measured = _by_deployment(survey, lengths, recordings)
     published = [
         publish_recording(survey, one, species, measured.get(one.deployment.name), software)
         for one in recordings
@@ -87,4 +88,9 @@ def publish(
         warnings.append(f"These are in no deployment, so are not published: {', '.join(outside)}.")
     for message in warnings:
         log.warning("%s", message)
-    return Publication(methods, [*warnings, *globalarchive.problems(samples)])
+    problems = [*warnings, *globalarchive.problems(samples)]
+    if lengths.measured and length_kind(survey) != "fork":
+        problems.append(
+            f"These are {length_kind(survey)} lengths, but CheckEM expects fork lengths."
+        )
+    return Publication(methods, problems)
