@@ -22,11 +22,11 @@ def get_config() -> ConfigDict:
     # The teacher. A pretrained DINOv2 is frozen, which triples an Auto learning rate.
     config.model.update(encoder="dinov2_small", height=252, width=448, threshold=0.5)
     config.train.learning_rate = Auto(1e-3)
-    config.instances.update(pool=Auto(560), steps=Auto(250), rounds=2, windows=Auto(1))
-    config.instances.update(suspect=0.25, doubt=0.2, confident=0.45, certain=0.65)
+    config.instances.update(pool=Auto(560), steps=Auto(250), rounds=1, windows=Auto(1))
+    config.instances.update(suspect=0.25, doubt=0.2, confident=0.4, certain=0.65)
 
     # The fast student.
     config.student.update(encoder="mobilenet_v3", height=Auto(288), width=Auto(512))
     config.student.learning_rate = 2e-3
-    config.instances.student_steps = Auto(1200)
+    config.instances.student_steps = Auto(1400)
     return config

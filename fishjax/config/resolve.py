@@ -9,7 +9,7 @@ from fishjax.inference.model_folder import MAX_SIDE
 from fishjax.models.encoders import ENCODERS
 
 _MIN_FISH_LENGTH = 16  # In pixels. The student's input grows until a small fish is this long.
-_INSTANCE_FISH_LENGTH = 20  # The same for an instance segmenter, which also has to part them.
+_MEDIAN_FISH_LENGTH = 40  # An instance segmenter's grows until the median fish is this long.
 _MAX_VIDEO_GROWTH = 1.25  # A larger student would not keep up with every frame of a video.
 _PAPER_ONLY = "stage1.", "stage2.", "train.epochs"
 # An instance segmenter's own budgets. Each gives way to the general one, if that is given.
@@ -26,6 +26,7 @@ class FishStatistics(NamedTuple):
     short: float
     long: float
     crowd: float  # How many fish a busy frame has.
+    median: float = 0.1
 
 
 class FootageStatistics(NamedTuple):
@@ -138,7 +139,7 @@ def _instances(
         fitted["instances.student_steps"] = start.train.steps
     if start.train.adapt and footage.fish:
         longest = max(start.student.height, start.student.width)
-        wanted = min(_INSTANCE_FISH_LENGTH / footage.fish.short, 2 * footage.longest_side)
+        wanted = min(_MEDIAN_FISH_LENGTH / footage.fish.median, 2 * footage.longest_side)
         factor = min(wanted / longest, _MAX_VIDEO_GROWTH if footage.has_video else 2)
         fitted |= _enlarged(start, "student", factor)
         seen = min(wanted, footage.longest_side) / max(start.model.height, start.model.width)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fishjax.inference.outlines import outline_length, trace_outline
 from fishjax.models.instances import CENTRE, FISH, LOG_SIZE, OFFSET, InstanceMaps
 from fishjax.structures import MIN_SCORE, Instances
 
 _UPSAMPLING = 4  # Outlines are traced on a grid this many times finer than the maps.
+_MIN_PART = 0.15  # A box with less of another's area is too small to be a part of that fish.
 
 type Corners = Float[np.ndarray, "*n 4"]  # Left, top, right and bottom, in cells.
 type Window = tuple[slice, slice]
@@ -25,20 +26,30 @@ class DecodeSettings:
     Attributes:
         windows: the teacher sees a picture as this many windows across, and as many down.
         most: the most fish in a picture.
+        min_peak: a lower peak of the centre map, or one that could not score this, is passed over.
         nms_iou: of two boxes that overlap by more, the one with the weaker centre goes.
+        part_overlap: so it does if more than this share of the smaller box is in the larger.
         vote_iou: the cells whose boxes overlap a fish's by more are averaged into its box.
         assign_iou: a cell belongs to no fish unless its box overlaps that fish's by this much.
         full_agreement: a fish whose cells' boxes overlap its own by less, on average, scores lower.
         full_fill: so does a fish whose cells fill less of its box.
+        box_margin: a box grows by this share on each side, since faint fins are often left out.
+        fast_bias: is added to the logit of the `fast` variant's scores, to calibrate its counts.
+        accurate_bias: the same for the `accurate` variant.
     """
 
     windows: int = 1
     most: int = 1000
+    min_peak: float = 0.1
     nms_iou: float = 0.5
+    part_overlap: float = 0.7
     vote_iou: float = 0.55
     assign_iou: float = 0.1
     full_agreement: float = 0.75
-    full_fill: float = 0.18
+    full_fill: float = 0.35
+    box_margin: float = 0.04
+    fast_bias: float = 0.0
+    accurate_bias: float = 0.0
 
 
 class Decoded(NamedTuple):
@@ -67,12 +78,17 @@ def resample(maps: InstanceMaps, grid: tuple[int, ...]) -> np.ndarray:
     return resized
 
 
-def _cell_boxes(maps: np.ndarray, window: Window) -> Corners:
-    """Returns the box that each cell of a window predicts."""
-    sides = np.exp(np.minimum(maps[*window, LOG_SIZE], 7))
-    centres = maps[*window, OFFSET] * np.maximum(sides, 2) / 2
-    centres[..., 0] += np.arange(window[1].start, window[1].stop) + 0.5
-    centres[..., 1] += np.arange(window[0].start, window[0].stop)[:, None] + 0.5
+def blend(student: np.ndarray, teacher: np.ndarray, teacher_weight: float) -> np.ndarray:
+    """Returns the weighted mean of two networks' maps, on the student's grid."""
+    return student + teacher_weight * (resample(teacher, student.shape) - student)
+
+
+def _cell_boxes(maps: np.ndarray) -> Corners:
+    """Returns the box that each cell predicts."""
+    sides = np.exp(np.minimum(maps[..., LOG_SIZE], 7))
+    centres = maps[..., OFFSET] * np.maximum(sides, 2) / 2
+    centres[..., 0] += np.arange(maps.shape[1]) + 0.5
+    centres[..., 1] += np.arange(maps.shape[0])[:, None] + 0.5
     return np.concatenate([centres - sides / 2, centres + sides / 2], -1)
 
 
@@ -91,6 +107,25 @@ def _window(box: Corners, row: int, column: int, grid: tuple[int, ...]) -> Windo
     return slice(first[1], last[1] + 1), slice(first[0], last[0] + 1)
 
 
+def _without_parts(boxes: Corners, order: list[int], limit: float) -> list[int]:
+    """Returns `order` without each box that mostly holds, or is mostly in, an earlier one.
+
+    Such a box is a fish's head or tail. One of a very different size is another fish, and stays.
+    """
+    chosen = boxes[order]
+    sides = np.minimum(chosen[:, None, 2:], chosen[:, 2:]) - np.maximum(
+        chosen[:, None, :2], chosen[:, :2]
+    )
+    areas = (chosen[:, 2:] - chosen[:, :2]).prod(1)
+    smaller, larger = np.minimum.outer(areas, areas), np.maximum.outer(areas, areas)
+    is_part = (sides.clip(0).prod(-1) > limit * smaller) & (smaller > _MIN_PART * larger)
+    kept: list[int] = []
+    for position in range(len(order)):
+        if not is_part[position, kept].any():
+            kept.append(position)
+    return [order[position] for position in kept]
+
+
 def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
     """Returns a fish for each peak of the centre map that no stronger peak's box repeats.
 
@@ -101,12 +136,15 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
     maps = np.asarray(maps)
     grid = maps.shape[:2]
     fish, centre = expit(maps[..., FISH]), expit(maps[..., CENTRE])
-    is_peak = centre >= np.maximum(cv2.dilate(centre, np.ones((3, 3), np.uint8)), MIN_SCORE)
-    rows, columns = np.nonzero(is_peak & (centre * fish > MIN_SCORE**2))
-    peaks, boxes = centre[rows, columns], _cell_boxes(maps, (slice(0, grid[0]), slice(0, grid[1])))
+    is_peak = centre >= cv2.dilate(centre, np.ones((3, 3), np.uint8))
+    rows, columns = np.nonzero(
+        is_peak & (np.minimum(centre, np.sqrt(centre * fish)) > settings.min_peak)
+    )
+    peaks, boxes = centre[rows, columns], _cell_boxes(maps)
     proposed = boxes[rows, columns]
     rectangles = np.hstack([proposed[:, :2], proposed[:, 2:] - proposed[:, :2]]).tolist()
     kept = cv2.dnn.NMSBoxes(rectangles, peaks.tolist(), 0, settings.nms_iou, top_k=settings.most)
+    kept = _without_parts(proposed, list(kept), settings.part_overlap)
 
     owners, best = np.zeros(grid, np.int32), np.zeros(grid, np.float32)
     corners, windows, overlaps = [], [], []
@@ -131,15 +169,21 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
         probability = np.sum(on_fish * middle) / (middle.sum() + 1e-6)
         agreement = min(np.sum(overlaps[k][own] * on_fish) / mass / settings.full_agreement, 1)
         fill = min(mass / areas[k] / settings.full_fill, 1)
-        scores[k] = peaks[index] ** 0.75 * probability**0.15 * np.sqrt(agreement * fill)
+        scores[k] = np.sqrt(peaks[index] * probability * agreement * fill)
     return Decoded(clipped, scores, owners, windows, maps[..., FISH])
 
 
-def to_instances(decoded: Decoded, size: tuple[int, ...]) -> Instances:
-    """Returns the fish with their outlines, best first, in pixels of a picture of `size`."""
+def to_instances(
+    decoded: Decoded, size: tuple[int, ...], margin: float = 0, bias: float = 0
+) -> Instances:
+    """Returns the fish with their outlines, best first, in pixels of a picture of `size`.
+
+    `margin` and `bias` are those of `DecodeSettings`.
+    """
+    scores = expit(logit(decoded.scores) + bias)
     scale = np.divide(size[1::-1], decoded.owners.shape[::-1])
-    order = np.argsort(-decoded.scores, kind="stable")
-    order = order[decoded.scores[order] >= MIN_SCORE]
+    order = np.argsort(-scores, kind="stable")
+    order = order[scores[order] >= MIN_SCORE]
     outlines, areas = [], []
     for k in order:
         rows, columns = window = decoded.windows[k]
@@ -150,9 +194,11 @@ def to_instances(decoded: Decoded, size: tuple[int, ...]) -> Instances:
         outlines.append((outline * scale).astype(np.float32))
         areas.append(np.count_nonzero(mask) * scale.prod() / _UPSAMPLING**2)
     corners = decoded.corners[order] * np.tile(scale, 2)
+    growth = margin * (corners[:, 2:] - corners[:, :2])
+    corners = np.clip(corners + np.hstack([-growth, growth]), 0, size[1::-1] * 2)
     return Instances(
         boxes=np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).astype(np.float32),
-        scores=decoded.scores[order].astype(np.float32),
+        scores=scores[order].astype(np.float32),
         labels=np.zeros(len(order), int),
         outlines=outlines,
         areas=np.array(areas),

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from fishjax.inference import instance_decoding
 from fishjax.inference.arrays import Picture, as_rgb
+from fishjax.inference.model_folder import ModelSettings
 from fishjax.inference.segmenter import SegmenterPredictor, apply_to_one, input_size
 from fishjax.media import images
 from fishjax.media.plates import match_lighting
@@ -30,6 +31,17 @@ def teacher_maps(network: InstanceTeacher, variables: Variables, *inputs: np.nda
     return network.apply(variables, *inputs, method="decode")  # type: ignore[return-value]
 
 
+def student_maps(
+    settings: ModelSettings,
+    student: Variables,
+    image: images.Rgb,
+    plate: images.Rgb | None,
+    size: tuple[int, int],
+) -> np.ndarray:
+    """Returns the student's maps of a picture that it sees at `size`."""
+    return np.asarray(apply_to_one(settings.fast_network, student, *_inputs(image, plate, size)))
+
+
 class InstancePredictor(SegmenterPredictor):
     """A trained instance segmenter. The `accurate` variant averages the two networks' maps."""
 
@@ -44,10 +56,12 @@ class InstancePredictor(SegmenterPredictor):
     def _segment(
         self, image: images.Rgb, plate: Picture | None, size: tuple[int, ...]
     ) -> tuple[np.ndarray, Instances]:
-        assert self.settings.instances
-        maps = self.maps(image, plate)
-        decoded = instance_decoding.decode(maps, self.settings.instances)
-        return expit(maps[..., FISH]), instance_decoding.to_instances(decoded, size)
+        maps, constants = self.maps(image, plate), self.settings.instances
+        assert constants
+        bias = constants.fast_bias if self.variant == "fast" else constants.accurate_bias
+        decoded = instance_decoding.decode(maps, constants)
+        found = instance_decoding.to_instances(decoded, size, constants.box_margin, bias)
+        return expit(maps[..., FISH]), found
 
     def maps(self, image: images.Rgb, plate: Picture | None = None) -> np.ndarray:
         """Returns the dense predictions that `models.instances` describes."""
@@ -55,14 +69,12 @@ class InstancePredictor(SegmenterPredictor):
         background = None if plate is None else match_lighting(as_rgb(plate), image)
         if not self.settings.student:
             return self._teacher_maps(image, background)
-        inputs = _inputs(
-            image, background, input_size(self.settings.student.size, MULTIPLE, image.shape)
-        )
-        student = np.asarray(apply_to_one(self.settings.fast_network, self._student, *inputs))
+        size = input_size(self.settings.student.size, MULTIPLE, image.shape)
+        student = student_maps(self.settings, self._student, image, background, size)
         if self.variant == "fast":
             return student
-        teacher = instance_decoding.resample(self._teacher_maps(image, background), student.shape)
-        return student + self.settings.teacher_weight * (teacher - student)
+        teacher = self._teacher_maps(image, background)
+        return instance_decoding.blend(student, teacher, self.settings.teacher_weight)
 
     def _teacher_maps(self, image: images.Rgb, plate: images.Rgb | None) -> np.ndarray:
         """The encoder sees windows of the size that it was trained with, and the head sees all."""

@@ -24,7 +24,7 @@ from fishjax.sequences import evenly_spaced
 from fishjax.synth import scenes
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.scenes import Scene
-from fishjax.training import instance_phases, instance_recipe, loop
+from fishjax.training import calibration, instance_phases, instance_recipe, loop
 from fishjax.training.batches.views import View, composite, random_view
 from fishjax.training.instance_labels import cut_out_fish, from_boxes
 from fishjax.training.segmenter import Model
@@ -81,7 +81,10 @@ def train_on_labels(
         fish: RGBA fish. They and the labelled ones are pasted, so that crowds are not forgotten.
         train: runs a phase.
     """
-    saved, pool = dataclasses.replace(model.settings, supervised=True), settings.instances.pool
+    assert model.settings.instances
+    as_drawn = dataclasses.replace(model.settings.instances, box_margin=0.0)
+    saved = dataclasses.replace(model.settings, supervised=True, instances=as_drawn)
+    pool = settings.instances.pool
     rng, zoom = np.random.default_rng(settings.seed), settings.train.crop_zoom
     views: list[View] = []
     for read in evenly_spaced(list(frames), pool):
@@ -104,14 +107,20 @@ def train_on_labels(
     teacher = {"params": model.variables["params"]}
     examples = list(zip(chosen, instance_phases.encode(saved, teacher, chosen), strict=True))
     teacher = instance_phases.train_teacher(settings, "supervised", saved, teacher, examples, train)
+    variables = model.variables | teacher
     if model.initial_student is None or saved.student is None:
-        return Model(dataclasses.replace(saved, student=None), teacher)
-    sizes = instance_recipe.measure_fish(views)
-    shoals = instance_recipe.student_shoals(settings, max(saved.student.size), sizes)
-    student = instance_phases.train_student(
-        settings, saved, model.initial_student, views, bank, shoals, train
-    )
-    return Model(saved, model.variables | teacher | {"student": student})
+        saved, variables = dataclasses.replace(saved, student=None), teacher
+    else:
+        sizes = instance_recipe.measure_fish(views)
+        shoals = instance_recipe.student_shoals(settings, max(saved.student.size), sizes)
+        variables["student"] = instance_phases.train_student(
+            settings, saved, model.initial_student, views, bank, shoals, train
+        )
+    real = [example for index, example in enumerate(examples) if index % 4] or examples
+    maps = instance_phases.predict_maps(saved, teacher, real)
+    seen = [(scene, own) for (scene, _), own in zip(real, maps, strict=True)]
+    count = sum(len(set(np.unique(scene.ids)) - {0, scenes.IGNORED}) for scene, _ in seen)
+    return Model(calibration.calibrate(saved, variables.get("student"), seen, count), variables)
 
 
 def fine_tune(

@@ -84,7 +84,9 @@ def probe_crops(
 def label_crop(
     crop: ProbedCrop, decoded: Decoded | None, settings: InstancesSection
 ) -> tuple[View, Float[np.ndarray, " n"]]:
-    """Returns the view with a model's confident fish as its labels, and their scores.
+    """Returns the view with a model's confident fish as its labels, and some scores.
+
+    Those are of the labelled fish, in order, and then of the doubtful ones.
 
     What the probe takes for fish is ignored, unless it is scenery or labelled. The pixels beside a
     labelled fish stay background, so that its outline does not swell.
@@ -120,6 +122,7 @@ def _pseudo_label(
     is_confident = is_possible & (decoded.scores > settings.confident) & (areas > 5)
     is_confident &= (mean(likeness) > settings.suspect) & (mean(scenery) < 0.25)
     chosen = np.flatnonzero(is_confident)[:MAX_REAL_FISH]
+    doubtful = np.setdiff1d(np.flatnonzero(is_possible), chosen)
     table = np.r_[0, IGNORED * is_possible].astype(np.uint8)
     table[chosen + 1] = np.arange(len(chosen)) + 1
 
@@ -132,7 +135,7 @@ def _pseudo_label(
         np.divide(scene.size, decoded.owners.shape)[::-1], 2
     )
     boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
-    return scene._replace(ids=ids, boxes=boxes), decoded.scores[chosen]
+    return scene._replace(ids=ids, boxes=boxes), decoded.scores[np.r_[chosen, doubtful]]
 
 
 def cut_out_fish(scene: Scene, wanted: Bool[np.ndarray, " n"]) -> Iterator[Sprite]:

@@ -9,8 +9,6 @@ import jax
 import numpy as np
 
 from fishjax.config.settings import Settings
-from fishjax.inference import instance_decoding
-from fishjax.inference.instance_decoding import Decoded
 from fishjax.inference.instance_segmenter import teacher_features, teacher_maps
 from fishjax.inference.model_folder import ModelSettings
 from fishjax.models.instances import CELLS_PER_PATCH, STUDENT_STRIDE
@@ -59,20 +57,19 @@ def _head(teacher: Variables) -> Variables:
     return {"params": {name: x for name, x in teacher["params"].items() if name != "encoder"}}
 
 
-def find_fish(
+def predict_maps(
     model: ModelSettings, teacher: Variables, examples: Iterable[tuple[Scene, Features]]
-) -> Iterator[Decoded]:
-    """Yields what the teacher finds in each scene."""
+) -> Iterator[np.ndarray]:
+    """Yields the teacher's maps of each scene."""
     head = jax.device_put(_head(teacher))
 
-    def find(example: tuple[Scene, Features]) -> Decoded:
-        assert model.instances
+    def predict(example: tuple[Scene, Features]) -> np.ndarray:
         image, plate, *_ = scenes.resize(example[0], model.size)
         inputs = example[1], image, image if plate is None else plate, np.float32(plate is not None)
         maps = teacher_maps(model.instance_teacher, head, *(x[None] for x in inputs))
-        return instance_decoding.decode(maps[0], model.instances)
+        return np.asarray(maps)[0]
 
-    return threaded_map(find, examples)
+    return threaded_map(predict, examples)
 
 
 def train_teacher(

@@ -11,6 +11,7 @@ import numpy as np
 
 from fishjax.config.resolve import FishStatistics, resolve
 from fishjax.config.settings import Settings
+from fishjax.inference.instance_decoding import DecodeSettings, decode
 from fishjax.inference.model_folder import ModelSettings, StudentSettings
 from fishjax.models.variables import Variables
 from fishjax.progress import log, progress
@@ -19,7 +20,7 @@ from fishjax.synth.clutter import make_clutter
 from fishjax.synth.scenes import Scene
 from fishjax.synth.shoals import ShoalSettings, SpriteBank
 from fishjax.synth.sprites import Sprite, make_sprite
-from fishjax.training import instance_phases, probe
+from fishjax.training import calibration, instance_phases, probe
 from fishjax.training.batches.views import (
     View,
     aimed_crops,
@@ -48,27 +49,46 @@ class _Composite(NamedTuple):
     bank: SpriteBank
 
 
+class _PseudoLabels(NamedTuple):
+    """What the teacher finds in the real views.
+
+    Attributes:
+        views: with their labels.
+        own_fish: the surest fish, cut out.
+        maps: the teacher's, of each view.
+        expected: the sum of each view's scores, which is how many fish it is likely to hold.
+    """
+
+    views: list[View]
+    own_fish: list[Sprite]
+    maps: list[np.ndarray]
+    expected: list[float]
+
+
 def _label(
     settings: Settings, model: ModelSettings, teacher: Variables, crops: Sequence[ProbedCrop]
-) -> tuple[list[View], list[Sprite]]:
-    """Returns the crops with the teacher's pseudo-labels, and their surest fish cut out."""
-    found = instance_phases.find_fish(model, teacher, ((c.view.scene, c.features) for c in crops))
-    views, own_fish = [], []
-    for crop, decoded in zip(crops, found, strict=True):
-        view, scores = label_crop(crop, decoded, settings.instances)
-        views.append(view)
-        own_fish += cut_out_fish(view.scene, scores > settings.instances.certain)
-    return views, own_fish if len(own_fish) >= _MIN_FISH else []
+) -> _PseudoLabels:
+    assert model.instances
+    examples = ((crop.view.scene, crop.features) for crop in crops)
+    found = _PseudoLabels([], [], list(instance_phases.predict_maps(model, teacher, examples)), [])
+    for crop, maps in zip(crops, found.maps, strict=True):
+        view, scores = label_crop(crop, decode(maps, model.instances), settings.instances)
+        found.views.append(view)
+        found.expected.append(scores.sum())
+        is_certain = scores[: len(view.scene.boxes)] > settings.instances.certain
+        found.own_fish.extend(cut_out_fish(view.scene, is_certain))
+    return found if len(found.own_fish) >= _MIN_FISH else found._replace(own_fish=[])
 
 
 def measure_fish(views: Sequence[View]) -> FishStatistics | None:
     """Returns the sizes of the fish. Only the closer views show the small ones."""
-    fish = [fish_in_frame(view)[:, 2] for view in sorted(views, key=lambda v: v.span)]
+    fish = [fish_in_frame(view)[:, 2] for view in sorted(views, key=lambda view: view.span)]
     lengths, close = np.concatenate(fish), np.concatenate(fish[len(fish) // 2 :])
     if len(close) < _MIN_FISH:
         return None
-    crowd = np.quantile([len(each) for each in fish], 0.75)
-    return FishStatistics(*map(float, (np.quantile(close, 0.1), np.quantile(lengths, 0.98), crowd)))
+    short, median = np.quantile(close, [0.1, 0.5]).tolist()
+    crowd = float(np.quantile([len(each) for each in fish], 0.75))
+    return FishStatistics(short, float(np.quantile(lengths, 0.98)), crowd, median)
 
 
 def sprite_bank(rng: np.random.Generator, fish: np.ndarray) -> SpriteBank:
@@ -89,7 +109,7 @@ def student_shoals(settings: Settings, span: int, fish: FishStatistics | None) -
     """Returns what is pasted on a patch, for a student whose input is `span` pixels long."""
     short, long = (fish.short, fish.long) if fish else (0.03, 0.3)
     return ShoalSettings(
-        length=(max(0.6 * short * span, 8), max(1.2 * long * span, 60)),
+        length=(max(0.8 * short * span, 8), max(1.2 * long * span, 60)),
         groups=1.2,
         largest_shoal=min(settings.instances.largest_shoal, 20),
         coverage=0.15,
@@ -97,14 +117,15 @@ def student_shoals(settings: Settings, span: int, fish: FishStatistics | None) -
     )
 
 
-def train_instances(settings: Settings, model: Model, data: TrainingData, workdir: Path) -> Model:
-    """Returns the instance segmenter after it has learned from composites and pseudo-labels."""
+def _train_teacher(
+    settings: Settings, model: Model, frames: list[Frame], bank: SpriteBank, workdir: Path
+) -> tuple[Variables, _PseudoLabels]:
+    """Returns the teacher after all its rounds, and its last pseudo-labels."""
     chosen, saved, size = settings.instances, model.settings, model.settings.size
     rng, train = np.random.default_rng(settings.seed), instance_phases.trainer(settings, workdir)
     teacher = {"params": model.variables["params"]}
     encode = functools.partial(instance_phases.encode, saved, teacher)
     label = functools.partial(_label, settings, saved)
-    bank = sprite_bank(rng, np.asarray(data.bank))
     shoals = teacher_shoals(settings, size)
 
     def paste(views: Sequence[View], composites: Sequence[_Composite]) -> list[Scene]:
@@ -114,9 +135,9 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
         return instance_phases.train_teacher(settings, name, saved, teacher, list(examples), train)
 
     count, zoom = max(round(_RANDOM * chosen.pool), 1), settings.train.crop_zoom
-    static = StaticMaps(data.frames)
-    frames = itertools.islice(itertools.cycle(evenly_spaced(data.frames, count)), count)
-    crops = [random_crop(rng, frame, size, zoom) for frame in progress(frames, "Crops", count)]
+    static = StaticMaps(frames)
+    sampled = itertools.islice(itertools.cycle(evenly_spaced(frames, count)), count)
+    crops = [random_crop(rng, frame, size, zoom) for frame in progress(sampled, "Crops", count)]
     views = [crop.view for crop in crops]
     composites = [_Composite(index, int(rng.integers(2**31)), bank) for index in range(count)]
     pasted = paste(views, composites)
@@ -129,46 +150,54 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
     views = [label_crop(crop, None, chosen)[0] for crop in real]
     teacher = teach("teacher", zip(paste(views, composites), pasted_features, strict=True))
 
-    views, _ = label(teacher, real)
+    views = label(teacher, real).views
     found = [(crop.frame, fish_in_frame(v)) for crop, v in zip(crops, views, strict=True)]
-    aimed = aimed_crops(rng, data.frames, found, round(_AIMED * chosen.pool), size, zoom)
+    aimed = aimed_crops(rng, frames, found, round(_AIMED * chosen.pool), size, zoom)
     real_features += encode([crop.view.scene for crop in aimed])
     real = probe_crops(crops + aimed, real_features, linear_probe, static, chosen.suspect)
-    views, own_fish = label(teacher, real)
+    labels = label(teacher, real)
     for number in range(1, chosen.rounds + 1):
         if number == chosen.rounds:
+            with_own = bank._replace(own_fish=labels.own_fish)
             added = [
-                _Composite(int(index), int(rng.integers(2**31)), bank._replace(own_fish=own_fish))
-                for index in rng.integers(len(views), size=round(_OWN * chosen.pool))
+                _Composite(int(index), int(rng.integers(2**31)), with_own)
+                for index in rng.integers(len(real), size=round(_OWN * chosen.pool))
             ]
             composites += added
-            pasted_features += encode(paste(views, added))
-        labelled = paste(views, composites) + [view.scene for view in views]
+            pasted_features += encode(paste(labels.views, added))
+        labelled = paste(labels.views, composites) + [view.scene for view in labels.views]
         examples = zip(labelled, pasted_features + real_features, strict=True)
         teacher = teach(f"teacher_round{number}", examples)
-        views, own_fish = label(teacher, real)
-    log.info("%d fish are pseudo-labelled.", sum(len(view.scene.boxes) for view in views))
-    del real, real_features, pasted_features
+        labels = label(teacher, real)
+    return teacher, labels
 
-    fish = measure_fish(views)
+
+def train_instances(settings: Settings, model: Model, data: TrainingData, workdir: Path) -> Model:
+    """Returns the instance segmenter after it has learned from composites and pseudo-labels."""
+    bank = sprite_bank(np.random.default_rng(settings.seed), np.asarray(data.bank))
+    variables, labels = _train_teacher(settings, model, data.frames, bank, workdir)
+    log.info("%d fish are pseudo-labelled.", sum(len(view.scene.boxes) for view in labels.views))
+
+    fish = measure_fish(labels.views)
     settings = resolve(settings, data.statistics._replace(fish=fish))
-    assert saved.instances
-    decoding = dataclasses.replace(saved.instances, windows=settings.instances.windows)
-    saved = dataclasses.replace(saved, instances=decoding, student=None)
-    if model.initial_student is None:
-        return Model(saved, teacher)
-    wanted = StudentSettings(
-        settings.student.encoder, settings.student.height, settings.student.width
-    )
-    saved = dataclasses.replace(saved, student=wanted)
-    student = instance_phases.train_student(
-        settings,
-        saved,
-        model.initial_student,
-        views,
-        bank._replace(own_fish=own_fish),
-        student_shoals(settings, max(wanted.size), fish),
-        instance_phases.trainer(settings, workdir),
-    )
-    no_plates = np.zeros((0, *wanted.size, 3), np.uint8)
-    return Model(saved, teacher | {"student": student, "plates": no_plates})
+    decoding = DecodeSettings(windows=settings.instances.windows)
+    saved = dataclasses.replace(model.settings, instances=decoding, student=None)
+    span = decoding.windows * max(saved.size)
+    if model.initial_student is not None:
+        wanted = settings.student
+        student = StudentSettings(wanted.encoder, wanted.height, wanted.width)
+        saved, span = dataclasses.replace(saved, student=student), max(student.size)
+        variables["plates"] = np.zeros((0, *student.size, 3), np.uint8)
+        variables["student"] = instance_phases.train_student(
+            settings,
+            saved,
+            model.initial_student,
+            labels.views,
+            bank._replace(own_fish=labels.own_fish),
+            student_shoals(settings, span, fish),
+            instance_phases.trainer(settings, workdir),
+        )
+    chosen = calibration.nearest_in_scale(labels.views, span)
+    examples = [(labels.views[index].scene, labels.maps[index]) for index in chosen]
+    count = sum(labels.expected[index] for index in chosen)
+    return Model(calibration.calibrate(saved, variables.get("student"), examples, count), variables)

@@ -1,0 +1,62 @@
+"""Shifting an instance segmenter's scores, so that a threshold of 0.5 gives an unbiased count."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logit
+
+from fishjax.inference.instance_decoding import blend, decode
+from fishjax.inference.instance_segmenter import student_maps
+from fishjax.inference.model_folder import ModelSettings
+from fishjax.models.student import MULTIPLE
+from fishjax.models.variables import Variables
+from fishjax.synth.scenes import Scene
+from fishjax.training.batches.views import View
+
+_MAX_VIEWS = 128
+_THRESHOLDS = 0.35, 0.7  # The range of raw scores that may become 0.5.
+_MIN_FISH = 10  # With fewer over 0.5 the footage may have none, so its scores are not raised.
+
+
+def nearest_in_scale(views: Sequence[View], span: int) -> list[int]:
+    """Returns the indices of the views whose fish are as large as in an input of this `span`."""
+    order = np.argsort([abs(np.log(view.span / span)) for view in views], kind="stable")
+    return order[: min(len(views) // 2 + 1, _MAX_VIEWS)].tolist()
+
+
+def score_bias(scores: np.ndarray, count: float) -> float:
+    """Returns what to add to the logit of each score, so that `count` of them are over 0.5."""
+    ranked = np.r_[0.5, np.sort(scores)[::-1], np.zeros(round(count) + 1)]
+    threshold = max(ranked[round(count) : round(count) + 2].mean(), ranked[round(count) + 1])
+    least = _THRESHOLDS[0] if np.sum(scores > 0.5) >= _MIN_FISH else 0.5
+    return round(-float(logit(np.clip(threshold, least, _THRESHOLDS[1]))), 3)
+
+
+def calibrate(
+    model: ModelSettings,
+    student: Variables | None,
+    examples: Sequence[tuple[Scene, np.ndarray]],
+    count: float,
+) -> ModelSettings:
+    """Returns the settings with which each variant finds `count` fish in some scenes.
+
+    Each scene comes with the teacher's maps of it.
+    """
+    assert model.instances
+    height, width = (max(round(side / MULTIPLE), 1) * MULTIPLE for side in model.size)
+    maps = {"accurate_bias": [teacher for _, teacher in examples]}
+    if student is not None:
+        fast = [
+            student_maps(model, student, s.image, s.plate, (height, width)) for s, _ in examples
+        ]
+        pairs = zip(fast, maps["accurate_bias"], strict=True)
+        maps = {
+            "fast_bias": fast,
+            "accurate_bias": [blend(*x, model.teacher_weight) for x in pairs],
+        }
+    biases = {
+        name: score_bias(np.concatenate([decode(x, model.instances).scores for x in own]), count)
+        for name, own in maps.items()
+    }
+    return dataclasses.replace(model, instances=dataclasses.replace(model.instances, **biases))
