@@ -40,7 +40,7 @@ _DRAWS = 100
 _SIDE = 112
 
 
-def _read_truth(path: Path) -> Truth:
+def read_truth(path: Path) -> Truth:
     truth: Truth = collections.defaultdict(lambda: collections.defaultdict(list))
     for row in read_table(path, "file", "frame", "label"):
         if row.text("label") not in ("", "NULL"):
@@ -134,7 +134,7 @@ def main() -> None:
     args = parser.parse_args()
     if not args.cache.exists():
         read = _surveyed_tracks if (args.footage / "survey.sqlite").exists() else _true_tracks
-        tracks = list(read(_read_truth(args.truth), args.footage))
+        tracks = list(read(read_truth(args.truth), args.footage))
         np.savez(args.cache, species=[label for label, _ in tracks], embeddings=_embed(tracks))
     species, embeddings = (np.load(args.cache)[key] for key in ("species", "embeddings"))
     counts = collections.Counter(species[species != ""].tolist())

@@ -110,3 +110,8 @@ def to_settings(config: ConfigDict) -> Settings:
         else:
             values[name] = _checked(name, value)
     return Settings(auto=auto).updated(values)
+
+
+def default_settings() -> Settings:
+    """Returns the settings of a run that gives no config and no override."""
+    return to_settings(default_config())

@@ -213,6 +213,13 @@ class CalibrateSection:
 
 
 @dataclass(frozen=True)
+class ReviewSection:
+    port: int = _setting(0, _within(0, 65535))
+    author: str = ""
+    browser: bool = True
+
+
+@dataclass(frozen=True)
 class VideoSection:
     fps: float = _setting(5.0, _within(0, 1000))
 
@@ -254,6 +261,7 @@ class Settings:
     survey: SurveySection = SurveySection()
     stereo: StereoSection = StereoSection()
     calibrate: CalibrateSection = CalibrateSection()
+    review: ReviewSection = ReviewSection()
     video: VideoSection = VideoSection()
     enhance: EnhanceSection = EnhanceSection()
     generate: GenerateSection = GenerateSection()

@@ -43,6 +43,14 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
+class TrackedBox(NamedTuple):
+    """A row's track, its box in the source's pixels, and its likeliest species, if it has one."""
+
+    track: int
+    box: tuple[float, ...]
+    species: str | None
+
+
 def annotated_frame(time: float, fps: float, rate: float) -> int:
     """VIAME's number for the frame at `time`, when a video of `rate` is annotated at `fps`."""
     return math.floor(time * fps + 1e-9) if 0 < fps < 0.999 * rate else round(time * rate)
@@ -167,7 +175,7 @@ def _still_labels(
 
 def _find_video(source: Path, row: _Row, videos: dict[str, Path]) -> tuple[str, Path] | None:
     """The video of a CSV file that is not named exactly as it is."""
-    index, stem = label_files.FileIndex(videos), _STOCK_ENDING.sub("", source.stem)
+    index, stem = label_files.FileIndex(videos), video_stem(source)
     if found := index.find(stem, source) or index.find(row.identifier, source):
         return found
     if stem or re.search("[a-z]", row.identifier, re.IGNORECASE):  # It names some other file.
@@ -201,6 +209,68 @@ def read(root: Path) -> DatasetLabels:
     if not images:
         raise InputError(f"{root} has no VIAME CSV whose video or pictures are in that folder too.")
     return label_files.group_by_split(images, notes)
+
+
+def is_viame(path: Path) -> bool:
+    """Whether a CSV file has VIAME's header, or rows as VIAME's are."""
+    text = label_files.read_text(path)
+    return "1: Detection or Track-id" in text[:100] or bool(sniff_rows(text, path, _is_first_row))
+
+
+def _is_first_row(cells: list[str]) -> bool:
+    return _is_data(cells) and cells[2].isdigit() and not cells[1].isalpha()
+
+
+def video_stem(path: Path) -> str:
+    """The name of a CSV file without what DIVE adds to its video's name."""
+    return _STOCK_ENDING.sub("", path.stem)
+
+
+def _tracked_box(row: _Row, scale: Sequence[float] = (1, 1)) -> TrackedBox:
+    box = _parse_object(row, scale)[0]
+    return TrackedBox(int(row.cells[0]), tuple(box[1:5]), box.label)
+
+
+def read_picture_tracks(path: Path) -> dict[str, list[TrackedBox]]:
+    """The boxes by their second column, which in a file of stills is each picture's name."""
+    pictures = collections.defaultdict(list)
+    for row in _read_rows(path)[0]:
+        pictures[row.identifier].append(_tracked_box(row))
+    return pictures
+
+
+def _export_rate(fps: float, rate: float) -> float:
+    return min(fps, rate) if fps >= 1 else rate
+
+
+def read_video_tracks(
+    path: Path,
+    frames: Sequence[tuple[int, float]],
+    size: tuple[int, int],
+    header: video.VideoHeader,
+    fps: float,
+) -> dict[int, list[TrackedBox]]:
+    """The boxes of each sampled frame, from a file such as `write_video` writes.
+
+    Args:
+        path: the CSV file.
+        frames: the number and the time of each frame that was sampled.
+        size: their (height, width).
+        header: the video's.
+        fps: the rate of sampling. It is used if the file states none.
+    """
+    rows, stated = _read_rows(path)
+    rate, scale = max(float(header.rate), 1), _dive_scale(size, header.pixel_shape).tolist()
+    own = _export_rate(fps, rate)
+    if stated and not math.isclose(stated, own, rel_tol=1e-3):
+        raise InputError(f"{path} has {stated:g} frames a second, but the survey has {own:g}.")
+    numbers = {annotated_frame(time, own, rate): number for number, time in frames}
+    boxes: dict[int, list[TrackedBox]] = {number: [] for number, _ in frames}
+    for row in (row for row in rows if row.frame in numbers):
+        boxes[numbers[row.frame]].append(_tracked_box(row, scale))
+    if lost := sum(row.frame not in numbers for row in rows):
+        log.warning("%s has %d rows on frames that were not surveyed.", path, lost)
+    return boxes
 
 
 def _quote(text: str) -> str:
@@ -252,7 +322,7 @@ def write_video(
             under 1, so such frames are numbered at the video's own rate.
     """
     rate = max(float(header.rate), 1)
-    fps = min(fps, rate) if fps >= 1 else rate
+    fps = _export_rate(fps, rate)
 
     def convert(frame: FrameInstances) -> tuple[str, int, Instances]:
         fish = frame.instances

@@ -175,7 +175,7 @@ def read_frames_from(path: Path, start: Fraction) -> Generator[VideoFrame]:
     yield from (frame for frame in read_frames(path) if frame.time >= start)
 
 
-def read_frames_at(path: Path, times: Iterable[float]) -> Iterator[VideoFrame]:
+def read_frames_at(path: Path, times: Iterable[float]) -> Generator[VideoFrame]:
     """The frame at each time, in seconds. It reads on to a near one, and seeks the others."""
     with contextlib.ExitStack() as opened:
         last = -math.inf

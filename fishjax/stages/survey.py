@@ -12,6 +12,7 @@ A survey remembers these tables. `--names=none` clears one.
 
 import dataclasses
 import functools
+import re
 from pathlib import Path
 
 from fishjax.config.models import model_settings
@@ -26,6 +27,7 @@ from fishjax.media.workdir import lock_workdir, turn
 from fishjax.progress import log
 from fishjax.survey.processing import process_file
 from fishjax.survey.recount import recount
+from fishjax.survey.reopening import learned_model
 from fishjax.survey.stereo import lengths, measuring, records, setup
 from fishjax.survey.store import files, shards, user_tables
 from fishjax.survey.store.database import Store, remember_settings
@@ -45,6 +47,7 @@ def _load_model(store: Store, settings: Settings, folder: Path, is_given: bool) 
         "model.variant": settings.model.variant,
     }
     remember_settings(store, run_settings | dataclasses.asdict(used), predictor.classes)
+    store.set("model_folder", str(files.absolute(folder)))
     return predictor
 
 
@@ -71,6 +74,11 @@ def _prepare_stereo(store: Store, rigs: list[setup.StereoRecording]) -> dict[str
     if rigs and len(problems) == sum(len(rig.left) for rig in rigs):
         raise InputError("{}: {}".format(*min(problems.items())))
     return problems
+
+
+def _review_command(workdir: Path) -> str:
+    is_plain = re.fullmatch(r"[\w./:\\-]+", str(workdir))
+    return f"fishjax --stage=review --workdir={workdir if is_plain else f'"{workdir}"'}"
 
 
 def run(
@@ -124,7 +132,8 @@ def run(
 
             folder = fit_model_once(settings, found, workdir, cutouts, empty)
         with lock:
-            predictor = _load_model(store, settings, folder, bool(model))
+            learned = learned_model(store, folder)
+            predictor = _load_model(store, settings, learned or folder, bool(model and not learned))
         process = functools.partial(process_file, predictor, settings)
         failed = shards.process_footage(store, list(paths.values()), process, shard, lock)
         with lock:
@@ -135,6 +144,7 @@ def run(
                 unmeasured |= measuring.measure_files(store, files.read_files(store).values())
                 store.set(lengths.LENGTH_PROPERTY, settings.stereo.length)
                 failed = len(recount(store, settings, given, predictor.embed, failures, left_out))
+                log.info("To verify the counts, run: %s", _review_command(workdir))
     for name, problem in unmeasured.items():
         log.error("%s has no lengths: %s", name, problem)
     if failed:

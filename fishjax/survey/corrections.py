@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from fishjax.ops.boxes import box_iou
+from fishjax.survey.naming import UNNAMED
 from fishjax.survey.store import results
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.edits import Box, Edit
@@ -29,12 +30,14 @@ class MarkedFish:
         track: its number when it was marked. That may be a track of an earlier model.
         seen_as: its label at that time.
         named: the edit that gave it a species in this frame, if any has.
+        added: the edit that added it, unless the model found it.
     """
 
     track: int
     box: Box
     seen_as: str
     named: Edit | None = None
+    added: Edit | None = None
     is_deleted: bool = False
 
 
@@ -49,8 +52,8 @@ class CorrectedFrame:
         if edit.kind == "confirm" and edit.species:
             self.confirmed[edit.species.casefold()] = edit
         elif edit.kind in ("keep", "add") and edit.track and edit.box and edit.species:
-            named = edit if edit.kind == "add" else None
-            self.marked[edit.track] = MarkedFish(edit.track, edit.box, edit.species, named)
+            added = edit if edit.kind == "add" else None
+            self.marked[edit.track] = MarkedFish(edit.track, edit.box, edit.species, added, added)
         elif edit.kind == "delete" and edit.track in self.marked:
             self.marked[edit.track].is_deleted = True
         elif edit.kind == "rename" and edit.track in self.marked:
@@ -93,6 +96,7 @@ class Corrections:
         frames: the corrected frames, by content and frame number.
         verifications: the `verify` edits, by content.
         measurements: the `measure` edits, by content.
+        newest: the id of the newest edit, by content.
     """
 
     def __init__(self, store: Store, files: Iterable[SurveyFile], edits: Iterable[Edit]) -> None:
@@ -101,6 +105,7 @@ class Corrections:
         self.frames: dict[str, dict[int, CorrectedFrame]] = collections.defaultdict(dict)
         self.verifications: dict[str, list[Edit]] = collections.defaultdict(list)
         self.measurements: dict[str, list[Edit]] = collections.defaultdict(list)
+        self.newest: dict[str, int] = {}
         self._store = store
         self._files: dict[str, list[SurveyFile]] = collections.defaultdict(list)
         self._snapshots: dict[tuple[str, int], CorrectedFrame] = {}
@@ -112,6 +117,7 @@ class Corrections:
         """Applies newer edits. Those of files that are not in the survey are passed over."""
         for edit in (edit for edit in edits if edit.content in self._files):
             place = edit.content, edit.frame
+            self.newest[edit.content] = edit.id
             if edit.kind == "snapshot":
                 self._snapshots[place] = CorrectedFrame()
             elif edit.kind == "keep":
@@ -122,7 +128,7 @@ class Corrections:
                 self.measurements[edit.content].append(edit)
             elif edit.kind != "name":
                 self.frames[edit.content].setdefault(edit.frame, self._snapshots[place]).apply(edit)
-            if edit.kind in ("name", "rename", "add"):
+            if edit.kind in ("name", "rename") or (edit.kind == "add" and edit.species != UNNAMED):
                 named = dict.fromkeys(self._named_tracks(edit), edit)
                 self.names |= named
                 if edit.kind == "name":
@@ -135,7 +141,10 @@ class Corrections:
         files = self._files[edit.content]
         if any(edit.track in file.track_numbers for file in files):
             return
-        for frame, *box in edit.details.get("anchors", ()):
+        # A fish that a person drew is no track of that model, but may be one of a later model.
+        is_older = edit.box and edit.track < min(file.first_track for file in files)
+        own_place = [[edit.frame, *(edit.box or ())]] if is_older else []
+        for frame, *box in edit.details.get("anchors", own_place):
             found = results.read_boxes(self._store, edit.content, frame, frame)
             for _, index in match_boxes([box], found["box"]):
                 yield from (file.first_track + int(found["track"][index]) for file in files)

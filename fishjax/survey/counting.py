@@ -1,7 +1,7 @@
 """Counts for each frame, and MaxN for each recording: a deployment, or a file that is in none."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -165,6 +165,7 @@ class Survey:
     tracks: TrackLabels
     threshold: float
     corrections: Corrections
+    read_boxes: Callable[[Store, str], np.ndarray] = results.read_boxes  # Or one with a cache.
 
     def _marked_label(
         self, frame: CorrectedFrame, fish: MarkedFish, track: int, is_matched: bool
@@ -183,7 +184,7 @@ class Survey:
                 return choice
         return 0 if self.tracks.classes[0] == naming.UNNAMED else REJECTED
 
-    def _corrected_rows(
+    def corrected_rows(
         self, number: int, frame: CorrectedFrame, tracks: np.ndarray, boxes: np.ndarray
     ) -> tuple[list[tuple[MarkedFish, int | None]], np.ndarray]:
         """The fish of a corrected frame: as matches to the model's, and as rows of detections."""
@@ -199,7 +200,7 @@ class Survey:
         found, corrected = frame.instances, self.corrections.of_file(file)[number]
         assert found.track_ids is not None
         numbers = found.track_ids + file.first_track
-        matches, rows = self._corrected_rows(number, corrected, numbers, found.boxes)
+        matches, rows = self.corrected_rows(number, corrected, numbers, found.boxes)
         return _corrected_instances(found, matches, rows)
 
     def read_frames(
@@ -237,7 +238,7 @@ class Survey:
 
     def _found(self, file: SurveyFile) -> np.ndarray:
         """What the model found in a file, with track numbers and their labels."""
-        stored = results.read_boxes(self.store, file.content)
+        stored = self.read_boxes(self.store, file.content)
         found = np.zeros(len(stored), _DETECTION_FIELDS)
         found[list(stored.dtype.names or ())] = stored
         found["track"] += file.first_track
@@ -250,7 +251,7 @@ class Survey:
         for number, frame in sorted(self.corrections.of_file(file).items()):
             start, stop = np.searchsorted(frames, [number, number + 1])
             own = found[start:stop]
-            _, rows = self._corrected_rows(number, frame, own["track"], own["box"])
+            _, rows = self.corrected_rows(number, frame, own["track"], own["box"])
             parts += [found[end:start], rows]
             end = stop
         return np.concatenate([*parts, found[end:]])
@@ -272,10 +273,11 @@ class Survey:
 
     def _count_file(self, file: SurveyFile, deployment: Deployment, offset: float) -> CountedFile:
         frames = results.read_frame_times(self.store, file.content)
-        is_counted = [
-            deployment.includes(file.name, number, round(offset + time, 6))
-            for number, time in frames.tolist()
-        ]
+        seconds = np.round(offset + frames["time"], 6)
+        is_counted = (deployment.start <= seconds) & (seconds <= deployment.end)
+        if deployment.periods:  # This takes much longer.
+            pairs = zip(frames["frame"].tolist(), seconds.tolist(), strict=True)
+            is_counted = np.array([deployment.includes(file.name, *pair) for pair in pairs])
         numbers, times = frames["frame"][is_counted], frames["time"][is_counted]
         found = self._found(file)
         auto_maxn = self._auto_maxn(_counted_part(deployment, numbers, found), numbers)

@@ -1,6 +1,6 @@
 """The quick half of a survey: tables, exports and the report, derived from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from fishjax.config.settings import Settings
 from fishjax.media.tables import write_table
@@ -23,23 +23,35 @@ from fishjax.survey.track_exports import export_tracks
 from fishjax.survey.tracks import Embed
 
 
-def count_recordings(
-    survey: Survey, files: dict[str, SurveyFile], deployments: Sequence[Deployment]
-) -> tuple[list[Recording], dict[str, str]]:
-    """The counts of each deployment and of each file that is in none, and why any is not counted.
+def list_recordings(
+    files: Collection[str], deployments: Sequence[Deployment]
+) -> tuple[list[Deployment], dict[str, str]]:
+    """The deployments, with one for each file that is in none, and why any file is left out.
 
     A deployment that lacks a file is left out whole, as its MaxN could be too low.
     """
     deployed = {name for deployment in deployments for name in deployment.files}
     deployed |= right_cameras(deployments, files)
     singles = [Deployment(name, (name,)) for name in files if name not in deployed]
-    recordings = []
+    whole = []
     failed: dict[str, str] = {}
     for deployment in sorted([*deployments, *singles], key=lambda deployment: deployment.files):
         if lost := [name for name in deployment.files if name not in files]:
             cause = f"{lost[0]}, of the same deployment, has failed or has been removed."
             failed |= {name: cause for name in deployment.files if name in files}
-        elif (recording := survey.count(deployment, files)).frame_count:
+        else:
+            whole.append(deployment)
+    return whole, failed
+
+
+def count_recordings(
+    survey: Survey, files: dict[str, SurveyFile], deployments: Sequence[Deployment]
+) -> tuple[list[Recording], dict[str, str]]:
+    """The counts of each deployment and of each file that is in none, and why any has none."""
+    whole, failed = list_recordings(files, deployments)
+    recordings = []
+    for deployment in whole:
+        if (recording := survey.count(deployment, files)).frame_count:
             recordings.append(recording)
         else:
             failed[deployment.name] = "No frame lies between its start and its end."
@@ -67,6 +79,7 @@ def recount(
     last_run = {"settings": settings.flat(), "failed": failed, "left_out": left_out}
     files = {name: file for name, file in read_files(store).items() if name not in failed}
     own = user_tables.load(store, given)
+    last_edit = edits.last_id(store)
     all_edits = own.names.applied_to(edits.read(store))
     survey = read_survey(store, files.values(), all_edits, settings.model.threshold, embed)
     recordings, uncounted = count_recordings(survey, files, own.deployments)
@@ -76,7 +89,10 @@ def recount(
     counted_files = [counted for recording in recordings for counted in recording.files]
     agreement = measure_agreement(survey, recordings, own.manual)
     lengths = read_lengths(survey, counted_files)
-    own.remember(store)
+    with store.transaction():
+        has_all_edits = last_edit == edits.last_id(store)  # The review app may be open.
+        own.remember(store)
+        last_edit = edits.last_id(store) if has_all_edits else last_edit
 
     outputs = Outputs(store)
     for name, rows in {
@@ -106,6 +122,7 @@ def recount(
         if settings.survey.overlay:
             pictures.write_overlay(survey, counted, outputs, name)
     outputs.set_on_commit("last_run", last_run)
+    outputs.set_on_commit("written", [last_edit, store.get("settings")["--model"]])
     outputs.commit()
     log.info("Open %s. The tables are beside it.", outputs.workdir / "report.html")
     return failed

@@ -15,6 +15,20 @@ _RIDGE = 0.05
 _CHUNK = 2048  # Tracks that are compared at once, and the size of the sample that gives densities.
 
 
+def unit_vectors(embeddings: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
+    """The embeddings about their mean, each of length 1."""
+    units = embeddings - embeddings.mean(0)
+    units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-9
+    return units
+
+
+def kernel(
+    first: Float[np.ndarray, "n d"], second: Float[np.ndarray, "m d"]
+) -> Float[np.ndarray, "n m"]:
+    """The similarity of each pair of `unit_vectors`, from 0 to 1."""
+    return np.exp(_SHARPNESS * (first @ second.T - 1))
+
+
 def _predict(
     units: Float[np.ndarray, "n d"], named: Int[np.ndarray, " k"], targets: Float[np.ndarray, "k c"]
 ) -> tuple[Float[np.ndarray, "n c"], ...]:
@@ -24,13 +38,13 @@ def _predict(
     share of the track's neighbours, weighted by the squared kernel, that have that name.
     """
     examples, sample = units[named], units[:: 1 + len(units) // _CHUNK]
-    gram = np.exp(_SHARPNESS * (examples @ examples.T - 1))
+    gram = kernel(examples, examples)
     inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(named)))
     weights = inverse @ targets
     scores, nearest, shares = np.zeros((3, len(units), targets.shape[1]), np.float32)
     for start in range(0, len(units), _CHUNK):
         chunk = slice(start, start + _CHUNK)
-        kernels = [np.exp(_SHARPNESS * (units[chunk] @ x.T - 1)) for x in (examples, sample)]
+        kernels = [kernel(units[chunk], x) for x in (examples, sample)]
         scores[chunk] = kernels[0] @ weights
         # A kernel of 1 is the track itself, or a copy of it.
         near_named, near_any = (np.where(k < 0.999, k**2, 1e-9) for k in kernels)
@@ -86,8 +100,7 @@ def suggest(
         species: their species, from 0, or -1 for "not a fish". That is never suggested, but it
             lowers the chance of tracks that look like it.
     """
-    units = embeddings - embeddings.mean(0)
-    units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-9
+    units = unit_vectors(embeddings)
     targets = np.eye(species.max() + 2)[species]
     scores, nearest, shares = _predict(units, named, targets)
     guesses = scores[:, :-1].argmax(1)

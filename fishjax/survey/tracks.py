@@ -58,9 +58,11 @@ class TrackLabels:
         """The label for a name in any letter case, or None if the survey has no such class."""
         return self._indices.get(species.casefold())
 
-    def text(self, track: int) -> str:
-        label = self.labels[track]
+    def class_name(self, label: int) -> str:
         return naming.NOT_A_FISH if label == REJECTED else self.classes[label]
+
+    def text(self, track: int) -> str:
+        return self.class_name(self.labels[track])
 
     def name(self, track: int) -> TrackName:
         """Where a track's label came from, and its suggestion."""
@@ -83,22 +85,29 @@ def read_model_labels(store: Store, files: Collection[SurveyFile]) -> Int[np.nda
     return labels
 
 
-def read_embeddings(
-    store: Store, files: Collection[SurveyFile], embed: Embed
+def file_embeddings(
+    store: Store, file: SurveyFile, embed: Embed
 ) -> dict[int, Float[np.ndarray, " d"]]:
     """The mean vector of each track's crops, by track number. It is computed once and stored.
 
     Tracks that are too small to identify have none, so they get no suggestion.
     """
+    vectors = results.read_embeddings(store, file.content)
+    if not vectors:
+        for track in results.tracks_with_crops(store, file.content, MIN_SIDE):
+            crops = results.read_crops(store, file.content, track)
+            vectors[track] = embed([decode_image(jpeg, "a crop") for jpeg in crops]).mean(0)
+        results.save_embeddings(store, file.content, vectors)
+    return {file.first_track + track: vector for track, vector in vectors.items()}
+
+
+def read_embeddings(
+    store: Store, files: Collection[SurveyFile], embed: Embed
+) -> dict[int, Float[np.ndarray, " d"]]:
+    """The `file_embeddings` of all these files."""
     embeddings = {}
     for file in progress(files, "Comparing tracks"):
-        vectors = results.read_embeddings(store, file.content)
-        if not vectors:
-            for track in results.tracks_with_crops(store, file.content, MIN_SIDE):
-                crops = results.read_crops(store, file.content, track)
-                vectors[track] = embed([decode_image(jpeg, "a crop") for jpeg in crops]).mean(0)
-            results.save_embeddings(store, file.content, vectors)
-        embeddings |= {file.first_track + track: vector for track, vector in vectors.items()}
+        embeddings |= file_embeddings(store, file, embed)
     return embeddings
 
 
@@ -119,6 +128,7 @@ def guess_species(
     """The suggestions for the `given` names. They are stored, and made again only if need be."""
     classes = store.get("classes")
     if len(classes) > 1 or not set(given.values()) - {naming.NOT_A_FISH, *classes}:
+        store.query("DELETE FROM guesses")
         return Guesses()
     inputs = digest(repr(sorted(given.items())), repr([file.first_track for file in files]))
     stored_inputs, guesses = read_guesses(store)

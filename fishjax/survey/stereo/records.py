@@ -81,6 +81,12 @@ def forget_pairs(store: Store) -> None:
         store.query("DELETE FROM stereo_pairs")
 
 
+def forget_measurements(store: Store) -> None:
+    """Has every pair measured again, as the tracks that were measured are gone."""
+    store.query("DELETE FROM measurements")
+    store.query("UPDATE stereo_pairs SET is_measured = 0")
+
+
 def add_measurements(store: Store, content: str, measurements: Iterable[Measurement]) -> None:
     store.execute_many(
         "REPLACE INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?)",

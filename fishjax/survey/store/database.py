@@ -56,12 +56,15 @@ class Store:
             self.connection.executemany(sql, rows)
 
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Saves all the changes made inside it, or none. An inner one joins the outer one."""
+    def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
+        """Saves all the changes made inside it, or none. An inner one joins the outer one.
+
+        The `mode` DEFERRED is for reading several tables as they are at one moment.
+        """
         if self.connection.in_transaction:
             yield
             return
-        self.connection.execute("BEGIN IMMEDIATE")
+        self.connection.execute(f"BEGIN {mode}")
         with self.connection:
             yield
 
@@ -111,17 +114,24 @@ def _explain(error: sqlite3.Error, path: Path) -> Exception:
 
 
 @contextlib.contextmanager
-def open_store(path: Path) -> Iterator[Store]:
-    """Opens the database, and creates it if need be. A full disk raises `OSError`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def explained_errors(path: Path) -> Iterator[None]:
+    """Turns SQLite's errors into ones that a user can act on. A full disk raises `OSError`."""
     try:
+        yield
+    except sqlite3.Error as error:
+        raise _explain(error, path) from error
+
+
+@contextlib.contextmanager
+def open_store(path: Path) -> Iterator[Store]:
+    """Opens the database, and creates it if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with explained_errors(path):
         connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         with contextlib.closing(connection):
             store = Store(path, connection)
             _create_or_check(store)
             yield store
-    except sqlite3.Error as error:
-        raise _explain(error, path) from error
 
 
 def remember_settings(store: Store, settings: dict[str, Any], classes: Sequence[str]) -> None:

@@ -5,6 +5,7 @@
 
 import datetime
 import getpass
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -80,11 +81,48 @@ def read(store: Store, after: int = 0) -> list[Edit]:
     return [e for e in _select(store, "id > ? ORDER BY id", after) if e.action not in undone]
 
 
-def save(store: Store, edits: Sequence[Edit], origin: str, author: str) -> int:
-    """Appends edits as one action, which is undone as a whole, and returns that action's number."""
+def has_undo(store: Store, after: int) -> bool:
+    """Whether an action has been undone or redone since the id `after`."""
+    return bool(store.value("SELECT 1 FROM edits WHERE content IS NULL AND id > ?", after))
+
+
+def undo_stacks(store: Store) -> tuple[list[int], list[int]]:
+    """The actions that can be undone, and those that can be redone. The last of each is next."""
+    done: dict[int, None] = {}
+    undone: dict[int, None] = {}
+    for action, kind in store.query(
+        "SELECT action, kind FROM edits WHERE action NOT NULL AND origin != ? ORDER BY id",
+        FROM_TABLE,
+    ):
+        if kind == "undo":
+            undone[action] = done.pop(action, None)
+        elif kind == "redo":
+            done[action] = undone.pop(action, None)
+        else:
+            done[action] = None
+            undone.clear()
+    return list(done), list(undone)
+
+
+def read_action(store: Store, action: int) -> list[Edit]:
+    return _select(store, "action = ? ORDER BY id", action)
+
+
+def read_actions(store: Store, count: int) -> list[list[Edit]]:
+    """The edits of the newest `count` actions, newest first, be they undone or not."""
+    newest = "SELECT DISTINCT action FROM edits WHERE action NOT NULL AND origin != ?"
+    condition = f"action IN ({newest} ORDER BY 1 DESC LIMIT ?) ORDER BY action DESC, id"
+    rows = _select(store, condition, FROM_TABLE, count)
+    return [list(group) for _, group in itertools.groupby(rows, lambda edit: edit.action)]
+
+
+def save(
+    store: Store, edits: Sequence[Edit], origin: str, author: str, action: int | None = None
+) -> int:
+    """Appends edits to `action`, or as a new one, and returns it. It is undone as a whole."""
     time = now()
     with store.transaction():
-        action = last_id(store) + 1
+        action = action or last_id(store) + 1
         store.execute_many(
             "INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (

@@ -249,6 +249,36 @@ def _number_tracks(store: Store) -> None:
     store.set("next_track", next_track)
 
 
+def renumber_tracks(store: Store) -> None:
+    """Gives new numbers to the tracks of all files, whose results have been replaced."""
+    store.query("UPDATE files SET first_track = NULL")
+    _number_tracks(store)
+
+
+def is_in_place(store: Store, path: Path) -> bool:
+    """Whether a file is where it was read, with the size that it had. This reads none of it."""
+    stamp = json.loads(
+        store.value("SELECT stamp FROM sources WHERE path = ?", storable(path)) or "0"
+    )
+    return path.is_file() and (not stamp or path.stat().st_size == stamp[0])
+
+
+def find_moved(store: Store, paths: Collection[Path]) -> int:
+    """Records the new place of each missing file that is among `paths`, and returns how many."""
+    sources, found = read_sources(store), 0
+    missing = [row for row in read_rows(store) if row.present and not is_in_place(store, row.path)]
+    stamps = (json.loads(sources[row.path].stamp) for row in missing if row.path in sources)
+    sizes = {stamp[0] for stamp in stamps if stamp}
+    alike = [absolute(path) for path in paths if path.is_file() and path.stat().st_size in sizes]
+    moved = {source.content: source for source in (identify(sources, path) for path in alike)}
+    with store.transaction():
+        for row in (row for row in missing if row.content and row.content in moved):
+            save_source(store, moved[row.content])
+            save_row(store, dataclasses.replace(row, path=moved[row.content].path))
+            found += 1
+    return found
+
+
 def _warn_of_copies(footage: dict[str, Source]) -> None:
     first: dict[str, str] = {}
     for name, source in footage.items():

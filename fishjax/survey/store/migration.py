@@ -22,7 +22,7 @@ from fishjax.survey.store import edits, files, results
 from fishjax.survey.store.database import STORE_NAME, Store, open_store
 from fishjax.survey.store.outputs import record_output
 
-_OLD_SETTINGS = "survey.json"
+OLD_SETTINGS = "survey.json"
 _FRAMES_PER_BATCH = 256
 # The suffixes that 0.3 took for stills. All else that it surveyed was video.
 _STILL_SUFFIXES = ".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"
@@ -126,7 +126,7 @@ def _warn_of_tables(workdir: Path) -> None:
 
 def _migrate(workdir: Path) -> None:
     """Makes the store of a 0.3 survey, with its track numbers and names. Other workdirs stay."""
-    settings = workdir / _OLD_SETTINGS
+    settings = workdir / OLD_SETTINGS
     if not settings.exists():
         return
     if not (workdir / STORE_NAME).exists():

@@ -194,6 +194,15 @@ def copy_result(source: Store, target: Store, content: str) -> None:
             _copy_rows(source, target, table, content)
 
 
+def replace_all(source: Store, target: Store) -> None:
+    """Replaces all results by those of `source`, and drops what was derived from the old ones."""
+    with target.transaction():
+        for table in (*_RESULT_TABLES, "embeddings", "guesses"):
+            target.query(f"DELETE FROM {table}")
+        for (content,) in source.query("SELECT content FROM results"):
+            copy_result(source, target, content)
+
+
 def read_frame_times(store: Store, content: str) -> np.ndarray:
     """A structured array with the `frame` number and `time` of each sampled frame, in order."""
     rows = store.query("SELECT frame, time FROM frames WHERE content = ? ORDER BY frame", content)
@@ -309,6 +318,12 @@ def read_crops(store: Store, content: str, track: int) -> list[bytes]:
         "SELECT jpeg FROM crops WHERE content = ? AND track = ? ORDER BY frame DESC", content, track
     )
     return [jpeg for (jpeg,) in rows]
+
+
+def read_crop_frames(store: Store, content: str, track: int) -> list[int]:
+    """The frame of each of `read_crops`."""
+    query = "SELECT frame FROM crops WHERE content = ? AND track = ? ORDER BY frame DESC"
+    return [frame for (frame,) in store.query(query, content, track)]
 
 
 def read_mask(store: Store, content: str) -> bytes | None:

@@ -139,12 +139,13 @@ CREATE TABLE edits (
     track INTEGER,  -- The fish's number in tracks.csv at the time.
     species TEXT,
     details TEXT,  -- JSON.
-    origin TEXT NOT NULL,  -- 'app', 'table' for --names, or the digest of an --edits file.
+    origin TEXT NOT NULL,  -- 'app', 'table' for --names, or 'file' for --edits.
     author TEXT NOT NULL,
     time TEXT NOT NULL  -- UTC, in ISO 8601.
 );
 CREATE INDEX edits_by_track ON edits (track);
-CREATE INDEX edits_by_content ON edits (content, action);
+CREATE INDEX edits_by_action ON edits (action);
+CREATE INDEX undos ON edits (action, id) WHERE content IS NULL;
 
 CREATE TABLE user_tables (
     id INTEGER PRIMARY KEY,
