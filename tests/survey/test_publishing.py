@@ -173,3 +173,26 @@ def test_points_give_checkems_maxn(out, write):
     ]
     ranks = cells(out / "publish/darwin_core/occurrence.csv", "scientificName", "taxonRank")
     assert ranks == [("Gadus morhua", "species"), ("Labridae", "family"), ("Scaridae", "family")]
+
+
+def test_what_a_person_verified_is_marked(survey, out, write):
+    assert survey(names=write("names.csv", "track,species\n1,Gadus morhua\n2,Gadus morhua\n")) == 0
+    rows = (
+        "action,file,frame,x,y,w,h,species,author",
+        "add,a.mp4,36,10,70,20,10,Gadus morhua,reviewer",
+        "verify,a.mp4,36,,,,,Gadus morhua,reviewer",
+        f'verify,"{ODD}",0,,,,,Gadus morhua,reviewer',
+    )
+    assert run(stage="edit", edits=write("edits.csv", "\n".join(rows)), workdir=out) == 0
+    folder = out / "publish"
+    columns = "occurrenceStatus", "individualCount", "identifiedBy", "occurrenceRemarks"
+    assert cells(folder / "darwin_core/occurrence.csv", *columns) == [
+        ("present", "3", "reviewer", "MaxN verified by reviewer."),
+        ("absent", "0", "reviewer", "MaxN verified by reviewer."),
+        ("present", "2", "", "MaxN counted by a machine, and not verified."),
+    ]
+    assert cells(folder / "globalarchive/survey_count.csv", "count") == [("3",), ("2",)]
+    points = cells(folder / "eventmeasure/survey_Points.txt", "Frame", "Comment")
+    assert points.count(("36", "verified by reviewer")) == 3
+    methods = (folder / "methods.txt").read_text()
+    assert "A person verified 2 of 3 MaxN values, and changed 1 of them." in methods
