@@ -35,6 +35,7 @@ from fishjax.review.frames import FrameReader
 from fishjax.review.worker import Worker
 from fishjax.survey import reopening
 from fishjax.survey.session import Session
+from fishjax.survey.stereo.editing import right_view
 from fishjax.survey.store import edits, files, results
 from fishjax.survey.store.database import Store, explained_errors
 from fishjax.survey.summaries import Summaries
@@ -107,6 +108,16 @@ def _routes(app: App, reader: FrameReader) -> list[Route | Mount]:
             await run_in_threadpool(reader.jpeg, file, found.time), 200, None, "image/jpeg"
         )
 
+    async def right_frame(request: requests.Request) -> Response:
+        session.refresh()
+        content, number = request.path_params["content"], min(request.path_params["frame"], 2**62)
+        file = next((file for file in session.files.values() if file.content == content), None)
+        if not file:
+            return _json({"error": "The survey has no such frame."}, 404)
+        pair, (chapter, time) = right_view(store, content, number)
+        right = file._replace(path=chapter.path, content=pair.inputs + chapter.name)
+        return Response(await run_in_threadpool(reader.jpeg, right, time), media_type="image/jpeg")
+
     async def crop(request: requests.Request) -> Response:
         number, index = min(request.path_params["track"], 2**62), request.path_params["index"]
         file = files.file_of_track(store, number)
@@ -119,6 +130,7 @@ def _routes(app: App, reader: FrameReader) -> list[Route | Mount]:
     return [
         Route("/api/{name}", call, methods=["POST"]),
         Route("/frame/{content}/{frame:int}", frame),
+        Route("/frame/{content}/right/{frame:int}", right_frame),
         Route("/crop/{track:int}/{index:int}", crop),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]

@@ -3,8 +3,10 @@
 The page posts to `api/NAME`, where NAME is a key of `CALLS`.
 """
 
-from fishjax.review.api import general, overview, species, verify
+from fishjax.review.api import general, lengths, overview, species, verify
 
 CALLS = {
-    call.__name__: call for module in (general, overview, species, verify) for call in module.CALLS
+    call.__name__: call
+    for module in (general, lengths, overview, species, verify)
+    for call in module.CALLS
 }

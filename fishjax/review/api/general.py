@@ -43,6 +43,9 @@ def _describe(action: list[Edit]) -> str:
     kinds, last = [edit.kind for edit in action], action[-1]
     if last.kind == "verify":
         return f"Verified a MaxN of {last.details['maxn']} for {last.species}"
+    if last.kind == "measure":
+        verb = "Measured" if "points" in last.details else "Removed the length of"
+        return f"{verb} a fish: {last.species}"
     if last.kind == "confirm":
         return f"Confirmed the count of {last.species}"
     if set(kinds) <= {"name", "rename"} and len({edit.species for edit in action}) == 1:

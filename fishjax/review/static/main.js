@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { ask, button, dialog, fill, h, part, toast } from "./dom.js";
 import { historyScreen } from "./screens/history.js";
 import { learnScreen } from "./screens/learn.js";
+import { lengthsScreen } from "./screens/lengths.js";
 import { overviewScreen } from "./screens/overview.js";
 import { speciesScreen } from "./screens/species.js";
 import { verifyScreen } from "./screens/verify.js";
@@ -33,6 +34,7 @@ const SCREENS = [
   { name: "verify", title: "Verify MaxN", open: verifyScreen },
   { name: "learn", title: "Learn", open: learnScreen },
   { name: "history", title: "History", open: historyScreen },
+  { name: "lengths", title: "Lengths", open: lengthsScreen },
 ];
 const POLL_MILLISECONDS = 1000;
 

@@ -1,6 +1,7 @@
 """Reading the frames that two cameras took at the same moment."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,11 @@ class Moment(NamedTuple):
 
     chapter: Chapter
     time: float
+
+    @property
+    def frame(self) -> int:
+        """The number of that frame, at a steady frame rate."""
+        return math.ceil(self.time / (self.chapter.frame_seconds or 1))
 
 
 def read_chapters(files: dict[str, Path]) -> list[Chapter]:

@@ -83,7 +83,8 @@ def _faint_fins(image: np.ndarray, body: Mask) -> Mask:
     for half in (x < start, x > end):
         used = half & around
         for _ in range(3):
-            difference = image - terms @ np.linalg.lstsq(terms[used], image[used])[0]
+            plane = np.linalg.lstsq(terms[used][::3], image[used][::3])[0]
+            difference = image - terms @ plane
             contrast = np.linalg.norm(difference, axis=-1)
             noise = np.median(contrast[half & around])
             used = half & around & (contrast <= 2 * noise)

@@ -181,7 +181,7 @@ class _FileLengths:
         """What an edit makes of a fish that the model measured as `before`, or missed."""
         own = self._fish[self._fish["track"] == (track or edit.track)]
         label = edit.species or ""
-        if len(own):
+        if len(own) and (edit.track or track in self._survey.tracks.given):
             label = self._describe(own[np.abs(own["frame"] - edit.frame).argmin()])[2]
         fish, details = (edit.frame, track, label, edit.box or ()), edit.details
         if "points" not in details:

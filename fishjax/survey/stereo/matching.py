@@ -18,14 +18,14 @@ from fishjax.structures import Polygon
 
 type Affine = Float[np.ndarray, "3 3"]
 
-_STRETCHES, _SHEARS = np.geomspace(0.6, 1 / 0.6, 11), (-0.2, 0, 0.2)
+_STRETCHES, _SHEARS = np.geomspace(0.6, 1 / 0.6, 11), (-0.1, 0.1)
 _SEARCH_SIDE, _REFINE_SIDE = 32, 72  # The most pixels that the fish spans in each step.
 _MARGIN = 0.03  # Of the fish's size. The mask reaches this far out, to hold the silhouette's edge.
 _CANDIDATES = 3
 _CANDIDATE_GAP = 0.12  # A place whose correlation is this far under the best is not refined.
 _MIN_CORRELATION = 0.7
 _MIN_LEAD = 0.01, 0.3  # Over the runner-up: a constant, and a share of what the best lacks of 1.
-_REFINE_STEPS = 12
+_REFINE_STEPS = 8
 
 
 class UnmeasurableError(Exception):
@@ -57,6 +57,10 @@ def sample(view: Rgb, warp: Affine, size: np.ndarray) -> Float[np.ndarray, "h w 
     return cv2.resize(large.astype(np.float32), size.tolist(), interpolation=cv2.INTER_AREA)
 
 
+def _sample_grey(view: Rgb, warp: Affine, size: np.ndarray) -> Float[np.ndarray, "h w"]:
+    return cv2.cvtColor(sample(view, warp, size), cv2.COLOR_RGB2GRAY)
+
+
 def fill(outline: Polygon, size: np.ndarray, margin: float = 0) -> np.ndarray:
     """A 0/1 mask of `size`, (width, height), of all within `margin` pixels of the polygon."""
     mask = np.zeros(size[::-1], np.uint8)
@@ -74,28 +78,26 @@ def _correlations(strip: np.ndarray, templates: np.ndarray, masks: np.ndarray) -
 
     `cv2.matchTemplate` gives the same, but transforms the strip again for each template.
     """
-    count, height, width = masks.shape
+    _, height, width = masks.shape
     length = fft.next_fast_len(strip.shape[1], real=True)
 
-    def correlate(image: np.ndarray, kernels: np.ndarray) -> np.ndarray:
-        """`image` is (rows, columns, channels, outputs), and `kernels` are (k, h, w, channels)."""
-        rows = np.lib.stride_tricks.sliding_window_view(fft.rfft(image, length, 1), height, 0)
-        rows = rows.transpose(1, 4, 2, 0, 3)  # Frequency, h, channel, row, output.
-        spectra = fft.rfft(kernels, length, 2).conj().transpose(2, 0, 1, 3)
-        terms = height * kernels.shape[3]
-        products = spectra.reshape(-1, count, terms) @ rows.reshape(len(rows), terms, -1)
-        sums = fft.irfft(products, length, 0)[: strip.shape[1] - width + 1]
-        return sums.reshape(len(sums), count, *rows.shape[3:]).transpose(1, 2, 0, 3)
+    def spectra(kernels: np.ndarray) -> np.ndarray:
+        return fft.rfft(kernels.transpose(2, 0, 1), length, 0).conj()
 
-    strip = strip - strip.mean((0, 1))
-    weights = masks[..., None].astype(np.float32)
-    areas = weights.sum((1, 2), keepdims=True)
+    def correlate(image: np.ndarray, kernel_spectra: np.ndarray) -> np.ndarray:
+        """By a Fourier transform along the rows, and a matrix product down the columns."""
+        rows = np.lib.stride_tricks.sliding_window_view(fft.rfft(image.T, length, 0), height, 1)
+        products = kernel_spectra @ np.ascontiguousarray(rows.transpose(0, 2, 1))
+        return fft.irfft(products, length, 0)[: strip.shape[1] - width + 1].transpose(1, 2, 0)
+
+    strip = strip - strip.mean()
+    weights = masks.astype(np.float32)
+    areas = weights.sum((1, 2), keepdims=True).clip(1)
     centred = weights * (templates - (weights * templates).sum((1, 2), keepdims=True) / areas)
-    centred /= np.sqrt(np.sum(centred**2, (1, 2, 3), keepdims=True)) + 1e-6
-    moments = np.dstack([strip, np.sum(strip**2, -1)])
-    sums = correlate(moments[:, :, None], weights)
-    variance = sums[..., 3] - np.sum(sums[..., :3] ** 2 / areas, -1)
-    return correlate(strip[..., None], centred)[..., 0] / np.sqrt(variance.clip(areas[..., 0]))
+    centred /= np.sqrt(np.sum(centred**2, (1, 2), keepdims=True)) + 1e-6
+    inside = spectra(weights)
+    variance = correlate(strip**2, inside) - correlate(strip, inside) ** 2 / areas
+    return correlate(strip, spectra(centred)) / np.sqrt(variance.clip(areas))
 
 
 def _search(
@@ -107,17 +109,22 @@ def _search(
     size = np.ceil(scale * extent * (_STRETCHES[-1], 1) + 3).astype(int)
     linears = [np.array([[a, b], [0, 1]]) for a, b in itertools.product(_STRETCHES, _SHEARS)]
     to_patch = affine(scale * np.eye(2), centre, size / 2)
-    patch = sample(view, to_patch, size)
+    patch = _sample_grey(view, to_patch, size)
     mask = fill(transform(to_patch, outline), size, _MARGIN * scale * extent.max())
     layers = np.dstack([patch, mask.astype(np.float32)])
     warps = (affine(linear, size / 2, size / 2)[:2] for linear in linears)
-    warped = np.stack([cv2.warpAffine(layers, warp, size.tolist(), borderMode=1) for warp in warps])
+    warped = np.stack(
+        [
+            cv2.warpAffine(layers, warp, size.tolist(), borderMode=cv2.BORDER_REPLICATE)
+            for warp in warps
+        ]
+    )
 
     rows = int(np.ceil(scale * row_tolerance))
     first = np.array([columns[0], centre[1] - rows / scale])
     strip_size = size + np.array([max(round(scale * (columns[1] - columns[0])), 0), 2 * rows])
-    strip = sample(other, affine(scale * np.eye(2), first, size / 2), strip_size)
-    scores = _correlations(strip, warped[..., :3], warped[..., 3] > 0.5)
+    strip = _sample_grey(other, affine(scale * np.eye(2), first, size / 2), strip_size)
+    scores = _correlations(strip, warped[..., 0], warped[..., 1] > 0.5)
 
     found: list[Match] = []
     by_column, reach = scores.max((0, 1)), max(round(0.4 * scale * extent[0]), 2)
@@ -144,8 +151,7 @@ def refine(view: Rgb, other: Rgb, outline: Polygon, warp: Affine) -> Match:
     y, x = np.nonzero(inside) - size[::-1, None] / 2
 
     def smooth_grey(image: Rgb, into_patch: Affine) -> np.ndarray:
-        grey = cv2.cvtColor(sample(image, into_patch, size), cv2.COLOR_RGB2GRAY)
-        return cv2.GaussianBlur(grey, (0, 0), 0.8)
+        return cv2.GaussianBlur(_sample_grey(image, into_patch, size), (0, 0), 0.8)
 
     ours, weights = smooth_grey(view, to_patch)[inside], np.ones(len(x))
     for _ in range(_REFINE_STEPS):
@@ -165,7 +171,7 @@ def refine(view: Rgb, other: Rgb, outline: Polygon, warp: Affine) -> Match:
         )
         if not (0.5 < warp[0, 0] < 2 and abs(warp[0, 1]) < 0.6):
             return Match(warp, 0)
-        if abs(stretch) * size[0] / 2 + np.abs(shift).max() < 0.05:
+        if abs(stretch) * size[0] / 2 + np.abs(shift).max() < 0.1:
             break
     covariance = np.cov(ours, theirs, aweights=weights) + 0.1 * np.eye(2)
     return Match(warp, covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))

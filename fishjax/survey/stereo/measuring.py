@@ -33,7 +33,8 @@ _EDGE_PIXELS = 2
 _CUT = "cut by the edge of the picture"
 _BURST_SECONDS = 0.6  # Frames are decoded in bursts, since a seek is slow.
 _GOOD_SHARE = 0.8  # Of a track's best quality, for a burst to be good enough for that track.
-_FRAMES_PER_TRACK = 5
+_FRAMES_PER_TRACK = 3
+_SURE_SCORE = 0.5  # A track that never reaches it seldom counts, and is measured in one frame.
 _MAX_ANGLE = 45  # Degrees from side-on.
 _MAX_PRECISION = 0.1  # Of the length, which is the limit that CheckEM sets.
 
@@ -43,6 +44,7 @@ class _Candidate(NamedTuple):
     frame: int
     time: float
     track: int
+    score: float
 
 
 def _touches_edge(outline: Polygon, size: Size) -> bool:
@@ -71,7 +73,7 @@ def _candidates(store: Store, pair: StereoPair) -> tuple[list[_Candidate], list[
                 refused[track] = Measurement(number, track, reason=reason)
             elif outline is not None:
                 quality = fish.scores[index] * landmarks.side_on_quality(outline)
-                candidates.append(_Candidate(quality, number, time, track))
+                candidates.append(_Candidate(quality, number, time, track, fish.scores[index]))
     possible = {candidate.track for candidate in candidates}
     return candidates, [one for track, one in refused.items() if track not in possible]
 
@@ -105,7 +107,8 @@ def _choose(candidates: list[_Candidate]) -> list[_Candidate]:
     chosen = []
     for own in by_track.values():
         decoded = [one for one in own if int(one.time / _BURST_SECONDS) in bursts]
-        chosen += decoded[:_FRAMES_PER_TRACK]
+        is_sure = any(one.score > _SURE_SCORE for one in own)
+        chosen += decoded[: _FRAMES_PER_TRACK if is_sure else 1]
     return chosen
 
 

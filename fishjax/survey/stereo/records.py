@@ -49,8 +49,8 @@ def _select_pairs(store: Store, condition: str, *values: object) -> list[StereoP
     return pairs
 
 
-def has_pairs(store: Store) -> bool:
-    return bool(store.value("SELECT 1 FROM stereo_pairs LIMIT 1"))
+def paired_contents(store: Store) -> set[str]:
+    return {content for (content,) in store.query("SELECT content FROM stereo_pairs")}
 
 
 def read_pairs(store: Store) -> dict[str, StereoPair]:

@@ -48,7 +48,7 @@ def _unmeasured_rows(lengths: Lengths) -> Iterator[Sequence[object]]:
 
 def write_length_tables(outputs: Outputs, survey: Survey, lengths: Lengths) -> None:
     """Stages both tables, even empty ones, if the survey has any stereo pair."""
-    if not records.has_pairs(survey.store):
+    if not records.paired_contents(survey.store):
         return
     write_table(outputs.stage("lengths.csv"), _length_rows(lengths))
     write_table(outputs.stage("unmeasured.csv"), _unmeasured_rows(lengths))
