@@ -9,6 +9,8 @@ will do worse. An action is one name, one change to a frame, or one confirmation
 
 import argparse
 import collections
+import itertools
+import math
 import shutil
 import statistics
 import tempfile
@@ -20,13 +22,15 @@ import numpy as np
 
 from benchmarks.naming import Truth, read_truth
 from fishjax.config.loading import default_settings
+from fishjax.media.tables import csv_bytes
 from fishjax.review.api import CALLS
 from fishjax.review.app import App, Json, Request
 from fishjax.review.server import open_app
 from fishjax.survey import naming, reopening
 from fishjax.survey.corrections import match_boxes
-from fishjax.survey.store import results
-from fishjax.survey.store.database import STORE_NAME
+from fishjax.survey.store import decisions, results
+from fishjax.survey.store.database import STORE_NAME, open_store
+from fishjax.survey.store.files import read_files
 
 
 class ScriptedReviewer:
@@ -47,7 +51,8 @@ class ScriptedReviewer:
         return CALLS[name](self.app, Request(self.app, values))
 
     def wait_for_suggestions(self) -> None:
-        while self.call("state")["isGuessing"]:
+        while (state := self.call("state"))["isGuessing"]:
+            assert not state["errors"], state["errors"]
             time.sleep(0.05)
         self.app.session.refresh()
 
@@ -121,7 +126,8 @@ class ScriptedReviewer:
                 )
             if not plan["verifiedBy"]:
                 self._act("verify", **task)
-            self.wait_for_suggestions()
+            if len(self.app.session.survey.tracks.classes) > 1:
+                self.wait_for_suggestions()
             task = self.call("next_task", **task)
 
 
@@ -172,22 +178,34 @@ def score_maxn(reviewer: ScriptedReviewer) -> str:
     )
 
 
+def join_files(path: Path, count: int) -> None:
+    """Makes one deployment of each `count` files, to show how the work grows with its length."""
+    with open_store(path) as store:
+        groups = itertools.batched(read_files(store), count, strict=False)
+        table = csv_bytes([["files"], *(["|".join(group)] for group in groups)])
+        decisions.save_table(store, "deployments", decisions.UserTable(Path("joined.csv"), table))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("truth", type=Path)
     parser.add_argument("workdir", type=Path, help="of a survey that no one has edited")
     parser.add_argument("--names", type=int, default=60, help="0 counts all fish together")
     parser.add_argument("--frames", type=int, default=5, help="the most for one MaxN")
+    parser.add_argument("--join", type=int, default=1, help="files in each deployment")
     args = parser.parse_args()
     with reopening.reopen(args.workdir) as store:
         model = reopening.find_model(store)
     with tempfile.TemporaryDirectory() as copy:
         Path(copy, ".fishjax").mkdir()
         shutil.copy(args.workdir / STORE_NAME, copy)
+        if args.join > 1:
+            join_files(Path(copy, STORE_NAME), args.join)
         with (
             reopening.reopen(Path(copy), model) as store,
             open_app(store, default_settings()) as app,
         ):
+            app.worker.idle_seconds = math.inf  # No tables are needed.
             reviewer = ScriptedReviewer(app, read_truth(args.truth))
             if args.names:
                 reviewer.name_tracks(args.names)

@@ -5,6 +5,7 @@ A confirmed frame shows by how much the mean is off, and frames close to it in t
 error. The next frame to check is the one that is likeliest to beat the best confirmed count.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from fishjax.survey.counting import CountedFile, Peak, Recording, Survey
 from fishjax.survey.tracks import REJECTED
 
 MAX_CANDIDATES = 5
-LIKELY = 0.1  # A frame with less chance than this is not likely to beat a count.
+_LIKELY = 0.2  # Under this chance, that any candidate beats a count, none is likely to.
+_MIN_SUGGESTED = 0.25  # The least chance at which a suggestion puts its species on the list.
 _SCORE_SCALE = 0.15  # A score this far over the threshold is a fish 73% of the time.
 _MISSED_VARIANCE = 0.03, 0.12  # From fish that the model misses: in any frame, and for each fish.
-_MEMORY_SHARE, _MEMORY_RANGE = 1 / 8, (0.5, 4.0)  # Seconds for which errors last, by length.
+_MEMORY_SHARE, _MEMORY_RANGE = 1 / 20, (0.3, 3.0)  # Seconds for which errors last, by length.
 
 
 class Timeline(NamedTuple):
@@ -50,7 +52,8 @@ class Plan(NamedTuple):
     @property
     def is_settled(self) -> bool:
         """Whether a count is confirmed, and no other frame is likely to beat it."""
-        return bool(self.confirmed) and all(one.chance < LIKELY for one in self.candidates)
+        chance = 1 - math.prod(1 - one.chance for one in self.candidates)
+        return bool(self.confirmed) and chance < _LIKELY
 
 
 def chances(survey: Survey, detections: np.ndarray, label: int | None) -> Float[np.ndarray, " n"]:
@@ -62,7 +65,7 @@ def chances(survey: Survey, detections: np.ndarray, label: int | None) -> Float[
     is_fish = expit((detections["score"] - survey.threshold) / _SCORE_SCALE) * (labels != REJECTED)
     if label == tracks.index(naming.UNNAMED) == 0:
         return is_fish * (labels == label)
-    suggestions, sure = tracks.suggestions[numbers], np.maximum(tracks.chances[numbers], 0.5)
+    suggestions, sure = tracks.suggestions[numbers], 0.3 + 0.7 * tracks.chances[numbers]
     others = max(len(tracks.classes) - 2, 2)
     if_suggested = np.where(suggestions == label, sure, (1 - sure) / others)
     is_unnamed = (labels == 0) & (tracks.classes[0] == naming.UNNAMED)
@@ -108,6 +111,8 @@ def _candidates(timeline: Timeline, confirmed: list[int]) -> list[Candidate]:
     while len(candidates) < MAX_CANDIDATES and is_open.any():
         margins = (means - best - 0.5) / np.sqrt(variances + 1e-6)
         index = int(np.where(is_open, margins, -np.inf).argmax())
+        if not confirmed and not candidates and timeline.counts.max() >= means.max():
+            index = int(np.lexsort((means, timeline.counts))[-1])  # The automatic MaxN.
         candidates.append(Candidate(index, float(ndtr(margins[index]))))
         observe(index, means[index])
     return candidates
@@ -129,7 +134,7 @@ def labels_to_verify(survey: Survey, recording: Recording) -> list[str]:
     with no species has its first class to verify, even if that is to say that there are no fish.
     """
     numbers = [span.number for counted in recording.files for span in counted.tracks]
-    suggested = survey.tracks.suggestions[numbers][survey.tracks.chances[numbers] >= 0.5]
+    suggested = survey.tracks.suggestions[numbers][survey.tracks.chances[numbers] >= _MIN_SUGGESTED]
     labels = {*recording.peaks, *recording.verified}
     labels |= {survey.tracks.classes[index] for index in np.unique(suggested)}
     return sorted(labels - {naming.UNNAMED}) or survey.tracks.classes[:1]

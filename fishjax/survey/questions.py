@@ -3,6 +3,7 @@
 `suggestions` is a regression with a kernel, so it is also a Gaussian process. The next track is the
 one whose name would remove most of that process's variance over all tracks (Cohn et al., 1996). So
 it is at first the centre of a large group of similar tracks, and later one unlike all named ones.
+Large fish and long tracks are preferred, as a person can seldom name the others.
 """
 
 from collections.abc import Collection, Mapping
@@ -16,8 +17,9 @@ from fishjax.survey.tracks import TrackLabels
 _POOL = 1500  # The most tracks that are compared with each other.
 _MAX_NAMED = 1500
 _NOISE = 0.3
-_MAXN_WEIGHT = 3  # A track that sets a MaxN counts as this many.
+_MAXN_WEIGHT = 2  # A track that sets a MaxN counts as this many.
 _GROUP_SIMILARITY = 0.3
+_CLEAR_FRAMES = 8  # A longer track is no easier to identify.
 
 
 class Question(NamedTuple):
@@ -30,6 +32,7 @@ class Question(NamedTuple):
 
 def choose_questions(
     embeddings: Mapping[int, np.ndarray],
+    extents: Mapping[int, tuple[int, float]],
     labels: TrackLabels,
     counted: Collection[int],
     at_maxn: Collection[int],
@@ -39,6 +42,7 @@ def choose_questions(
 
     Args:
         embeddings: by track number.
+        extents: the number of frames and the largest area of each track.
         labels: for the names that are given, and the chances of the suggestions.
         counted: the tracks that may be asked about.
         at_maxn: those that are in the frame of a MaxN.
@@ -60,11 +64,15 @@ def choose_questions(
     gram = kernel(examples, examples) + _NOISE * np.eye(len(named), dtype=np.float32)
     covariance = similarity - across.T @ np.linalg.solve(gram, across)
     importance = np.where(np.arange(len(pool)) < len(peaks), _MAXN_WEIGHT, 1)
-    weights = (importance * (1.02 - labels.chances[pool])).astype(np.float32)
+    frames, areas = np.transpose([extents[number] for number in pool])
+    clarity = np.minimum(frames / _CLEAR_FRAMES, 1) * np.minimum(
+        areas / np.quantile(areas, 0.75), 1
+    )
+    weights = (importance * clarity * (1.02 - labels.chances[pool])).astype(np.float32)
     chosen: list[int] = []
     for _ in range(min(count, len(pool))):
         variances = covariance.diagonal() + _NOISE
-        gains = weights @ covariance**2 / variances
+        gains = clarity * (weights @ covariance**2) / variances
         gains[chosen] = -1
         chosen.append(best := int(gains.argmax()))
         covariance = covariance - np.outer(covariance[best], covariance[best]) / variances[best]

@@ -92,15 +92,19 @@ def questions(app: App, request: Request) -> Json:
     labels, (numbers, at_maxn) = app.session.survey.tracks, _counted_tracks(app)
     skipped = set(map(int, request.numbers("skipped"))) if "skipped" in request.values else set()
     wanted = [number for number in numbers.tolist() if number not in skipped]
-    if embeddings := app.worker.embeddings:
-        asked = choose_questions(embeddings, labels, wanted, at_maxn, _QUESTIONS_PER_PAGE)
+    embeddings = app.worker.embeddings
+    if any(number in embeddings and number not in labels.given for number in wanted):
+        asked = choose_questions(
+            embeddings, app.worker.extents, labels, wanted, at_maxn, _QUESTIONS_PER_PAGE
+        )
         cards = (
             card | {"groupSize": size, "setsMaxn": sets_maxn}
             for track, size, sets_maxn in asked
             if (card := _card(app, track))
         )
     else:
-        unnamed = (n for n in dict.fromkeys(at_maxn) if n not in labels.given and n not in skipped)
+        left_out = labels.given.keys() | skipped
+        unnamed = (n for n in dict.fromkeys(at_maxn) if not embeddings and n not in left_out)
         cards = (card | {"setsMaxn": True} for track in unnamed if (card := _card(app, track)))
     return {"cards": list(itertools.islice(cards, _QUESTIONS_PER_PAGE))}
 

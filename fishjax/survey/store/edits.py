@@ -7,7 +7,7 @@ import datetime
 import getpass
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from fishjax.survey.store import results
@@ -79,6 +79,11 @@ def read(store: Store, after: int = 0) -> list[Edit]:
         if kind == "undo"
     }
     return [e for e in _select(store, "id > ? ORDER BY id", after) if e.action not in undone]
+
+
+def has_species_besides(store: Store, names: Collection[str]) -> bool:
+    """Whether any edit, even an undone one, has given a species that is not one of `names`."""
+    return any(name and name not in names for (name,) in store.query("SELECT species FROM edits"))
 
 
 def has_undo(store: Store, after: int) -> bool:

@@ -298,6 +298,12 @@ def read_track_classes(store: Store, content: str) -> list[int]:
     return [index for (index,) in rows]
 
 
+def read_track_extents(store: Store, content: str) -> dict[int, tuple[int, float]]:
+    """For each track, its number of detections and the area of its largest box."""
+    query = "SELECT track, count(*), max(w * h) FROM detections WHERE content = ? GROUP BY track"
+    return {track: (frames, area) for track, frames, area in store.query(query, content)}
+
+
 def read_track_class(store: Store, content: str, track: int) -> int:
     return store.value("SELECT class FROM tracks WHERE content = ? AND track = ?", content, track)
 

@@ -122,7 +122,7 @@ export function speciesScreen(values) {
       { class: "buttons" },
       button("Unidentifiable", "", () => giveName(UNIDENTIFIABLE)),
       button("Not a fish", "", () => giveName(NOT_A_FISH)),
-      button("Skip", "→", () => move(1)),
+      button("Skip", "→", skip),
     ),
   );
   const centre = h("section", { class: "centre scroll" }, heading, banner, grid);
@@ -170,7 +170,7 @@ export function speciesScreen(values) {
         class: `card ${card.name && !isNamed ? "named" : ""}`,
         "aria-current": index === selected && "true",
         "data-track": card.track,
-        onclick: () => move(index - selected),
+        onclick: () => select(index),
       };
       return h(
         "figure",
@@ -224,17 +224,25 @@ export function speciesScreen(values) {
     picker.input.focus();
   }
 
-  /** @param {number} step */
-  async function move(step) {
-    if (selected + step < cards.length) {
-      selected = Math.max(selected + step, 0);
-      draw();
-      picker.input.focus();
-    } else if (!species) {
-      skipped.push(...cards.filter((card) => !card.name).map((card) => card.track));
-      await load();
-    } else if (canAccept && cards.every((card) => card.name)) await load();
-    else draw();
+  /** @param {number} index */
+  function select(index) {
+    selected = Math.min(Math.max(index, 0), cards.length - 1);
+    draw();
+    picker.input.focus();
+  }
+
+  /** Goes to the next track with no name, or to new questions once this page has none. */
+  function advance() {
+    const isOpen = (/** @type {Card} */ card) => !card.name && !skipped.includes(card.track);
+    const later = cards.findIndex((card, index) => index > selected && isOpen(card));
+    const next = later < 0 ? cards.findIndex(isOpen) : later;
+    if (isNamed || next >= 0) return select(isNamed ? selected + 1 : next);
+    return load();
+  }
+
+  function skip() {
+    if (!species && cards.length) skipped.push(cards[selected].track);
+    return species ? select(selected + 1) : advance();
   }
 
   /** @param {number} step */
@@ -247,11 +255,19 @@ export function speciesScreen(values) {
   async function giveName(name) {
     const card = cards.at(selected);
     if (!card) return;
+    const before = card.name;
     const saving = call("name", { tracks: [card.track], species: name });
-    const isLast = selected === cards.length - 1;
-    if (!isLast) move(1);
-    card.name = (await saving).species;
-    await (isLast ? move(1) : draw());
+    card.name = name;
+    const hasNext = cards.some((one) => !one.name && !skipped.includes(one.track));
+    if (hasNext) advance(); // At once, so that the next name can be typed.
+    try {
+      card.name = (await saving).species;
+    } catch (error) {
+      card.name = before;
+      draw();
+      throw error;
+    }
+    await (hasNext ? draw() : advance());
     await picker.loadNames();
   }
 
@@ -331,8 +347,8 @@ export function speciesScreen(values) {
       { keys: ["Enter"], text: "Give the highlighted name", run: () => picker.input.focus() },
       {
         keys: ["ArrowLeft", "ArrowRight"],
-        text: "Previous or next track",
-        run: (key) => move(key === "ArrowLeft" ? -1 : 1),
+        text: "Go back, or skip this track",
+        run: (key) => (key === "ArrowLeft" ? select(selected - 1) : skip()),
       },
       {
         keys: ["PageUp", "PageDown"],
