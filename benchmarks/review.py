@@ -77,6 +77,27 @@ class ScriptedReviewer:
                 self.call("name", tracks=[card["track"]], species=species or naming.UNIDENTIFIABLE)
             count -= len(cards)
 
+    def check_suggestions(self) -> tuple[int, int]:
+        """Renames the wrong tracks of each page and accepts the rest. Returns how many of each."""
+        pages = renamed = 0
+        while True:
+            self.wait_for_suggestions()
+            groups = [one for one in self.call("species_groups")["groups"] if one["suggested"]]
+            if not groups:
+                return renamed, pages
+            species = max(groups, key=lambda group: group["suggested"])["species"]
+            rest = []
+            for card in self.call("species_tracks", species=species, page=0)["cards"]:
+                true = self.species_of(card["file"], card["clip"] + card["crops"])
+                if true == species:
+                    rest.append(card["track"])
+                else:
+                    self.call("name", tracks=[card["track"]], species=true or naming.UNIDENTIFIABLE)
+                    renamed += 1
+            if rest:
+                self.call("name", tracks=rest, species=species)
+            pages += 1
+
     def _act(self, name: str, **values: Any) -> Json:
         self.actions[values["deployment"]] += 1
         return self.call(name, **values)
@@ -193,6 +214,7 @@ def main() -> None:
     parser.add_argument("--names", type=int, default=60, help="0 counts all fish together")
     parser.add_argument("--frames", type=int, default=5, help="the most for one MaxN")
     parser.add_argument("--join", type=int, default=1, help="files in each deployment")
+    parser.add_argument("--suggestions", action="store_true", help="check every page of them")
     args = parser.parse_args()
     with reopening.reopen(args.workdir) as store:
         model = reopening.find_model(store)
@@ -210,6 +232,8 @@ def main() -> None:
             if args.names:
                 reviewer.name_tracks(args.names)
                 print(f"After {args.names} names: {score_names(reviewer)}")
+            if args.suggestions:
+                print("Renamed {} tracks on {} pages.".format(*reviewer.check_suggestions()))
             print(f"Before verifying: {score_maxn(reviewer)}", flush=True)
             if not args.frames:
                 return

@@ -18,7 +18,6 @@ from fishjax.survey.tracks import REJECTED
 
 MAX_CANDIDATES = 5
 _LIKELY = 0.2  # Under this chance, that any candidate beats a count, none is likely to.
-_MIN_SUGGESTED = 0.25  # The least chance at which a suggestion puts its species on the list.
 _SCORE_SCALE = 0.15  # A score this far over the threshold is a fish 73% of the time.
 _MISSED_VARIANCE = 0.03, 0.12  # From fish that the model misses: in any frame, and for each fish.
 _MEMORY_SHARE, _MEMORY_RANGE = 1 / 20, (0.3, 3.0)  # Seconds for which errors last, by length.
@@ -134,7 +133,7 @@ def labels_to_verify(survey: Survey, recording: Recording) -> list[str]:
     with no species has its first class to verify, even if that is to say that there are no fish.
     """
     numbers = [span.number for counted in recording.files for span in counted.tracks]
-    suggested = survey.tracks.suggestions[numbers][survey.tracks.chances[numbers] >= _MIN_SUGGESTED]
+    suggested = survey.tracks.suggestions[numbers]
     labels = {*recording.peaks, *recording.verified}
-    labels |= {survey.tracks.classes[index] for index in np.unique(suggested)}
+    labels |= {survey.tracks.classes[index] for index in np.unique(suggested[suggested >= 0])}
     return sorted(labels - {naming.UNNAMED}) or survey.tracks.classes[:1]
