@@ -29,6 +29,11 @@ def _names(app: App, number: int) -> Json:
     return {"name": label if named_by == "user" else "", "suggestion": suggestion, "chance": chance}
 
 
+def _touches_edge(box: list[float], size: tuple[int, int]) -> bool:
+    x, y, width, height = box
+    return min(x, y, size[1] - x - width, size[0] - y - height) < 2
+
+
 def _card(app: App, number: int) -> Json | None:
     """A track's crops, each with the fish's box and outline, and the frames of a short clip."""
     store = app.session.store
@@ -36,13 +41,16 @@ def _card(app: App, number: int) -> Json | None:
     if not file or file.name not in app.session.files:
         return None
     own, crops = number - file.first_track, []
-    for frame in results.read_crop_frames(store, file.content, own):
+    for index, frame in enumerate(results.read_crop_frames(store, file.content, own)):
         (found,) = results.read_frames(store, file.content, -1, True, frame, frame)
         fish = found.instances.select(np.equal(found.instances.track_ids, own))
         outline = fish.outlines[0].ravel().tolist() if fish.outlines else []
-        crops.append({"frame": frame, "box": fish.boxes[0].tolist(), "outline": outline})
+        crops.append(
+            {"index": index, "frame": frame, "box": fish.boxes[0].tolist(), "outline": outline}
+        )
     if not crops:
         return None
+    crops.sort(key=lambda crop: _touches_edge(crop["box"], found.size))
     detections = results.read_track(store, file.content, own)
     best = [frame for frame, _, _ in detections].index(crops[0]["frame"])
     first = max(min(best - _CLIP_FRAMES // 2, len(detections) - _CLIP_FRAMES), 0)

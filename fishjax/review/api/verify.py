@@ -59,6 +59,7 @@ def plan(app: App, request: Request) -> Json:
         "isSettled": planned.is_settled,
         "ignored": recording.deployment.ignored,
         "counts": np.maximum.reduceat(timeline.counts, starts).tolist(),
+        "expected": np.maximum.reduceat(timeline.means, starts).round(1).tolist(),
         "span": timeline.times[[0, -1]].tolist(),
         "confirmed": [_place(recording, timeline, i) for i in planned.confirmed],
         "candidates": [

@@ -54,7 +54,7 @@ export class SpeciesPicker {
     const typed = this.input.value.trim();
     const lower = typed.toLowerCase();
     const exact = this.#names.find((name) => name.toLowerCase() === lower);
-    const first = typed ? exact : this.#suggestion;
+    const first = exact ?? (matches(this.#suggestion, lower) ? this.#suggestion : "");
     const others = this.#names.filter((name) => name !== first && matches(name, lower));
     this.#options = [...(first ? [first] : []), ...others].slice(0, MAX_OPTIONS);
     if (typed && !exact) this.#options.push(typed);

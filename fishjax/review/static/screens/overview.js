@@ -1,6 +1,6 @@
 /** Deployments and species, with what is verified and what is left. */
 
-import { call, link } from "../api.js";
+import { call, link, UNNAMED } from "../api.js";
 import { duration, fill, h, plural, progress } from "../dom.js";
 
 /** @import { SpeciesRow } from "../api.js" */
@@ -27,7 +27,13 @@ function row({ id, name, site, seconds, unnamed, species }) {
       href: link("verify", { deployment: id, species: label }),
       title: verifiedBy ? `Verified by ${verifiedBy}. Automatic: ${auto}` : "Not verified yet",
     };
-    return h("a", attributes, verifiedBy && "✓ ", label, h("b", {}, maxn));
+    return h(
+      "a",
+      attributes,
+      verifiedBy && "✓ ",
+      label,
+      h("b", {}, maxn || verifiedBy || label === UNNAMED ? maxn : "?"),
+    );
   });
   const done = (species ?? []).filter((one) => one.verifiedBy).length;
   const note = !species ? "Counting…" : !chips.length && "No frame counts";

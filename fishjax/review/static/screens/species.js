@@ -16,7 +16,7 @@ import { pictureProblem, shape } from "../viewer.js";
  * @property {[number, number]} size The source's height and width.
  * @property {number} interval
  * @property {number} frames
- * @property {{frame: number, box: Box, outline: number[]}[]} crops
+ * @property {{index: number, frame: number, box: Box, outline: number[]}[]} crops
  * @property {{frame: number, box: Box}[]} clip
  * @property {string} name
  * @property {string} suggestion
@@ -35,7 +35,7 @@ function crop(card, index) {
   const side = CROP_MARGIN * Math.max(boxWidth, boxHeight);
   const [x, y] = [left + (boxWidth - side) / 2, top + (boxHeight - side) / 2];
   const image = svg("image", {
-    href: `crop/${card.track}/${index}`,
+    href: `crop/${card.track}/${card.crops[index].index}`,
     x,
     y,
     width: side,
@@ -89,11 +89,16 @@ function clip(card) {
   return element;
 }
 
-/** @param {Card} card */
-function caption({ name, suggestion, chance }) {
+/** @param {Card} card @param {string} species That of the page, which need not be repeated. */
+function caption({ name, suggestion, chance }, species) {
   if (name) return h("span", { class: name === NOT_A_FISH ? "error" : "good" }, `✓ ${name}`);
   if (!suggestion) return h("span", { class: "muted" }, "No name yet");
-  return h("span", {}, h("b", {}, `${Math.round(100 * (chance ?? 0))}% `), suggestion);
+  return h(
+    "span",
+    {},
+    h("b", {}, `${Math.round(100 * (chance ?? 0))}% `),
+    suggestion === species ? "sure" : suggestion,
+  );
 }
 
 /** @param {URLSearchParams} values @returns {Screen} */
@@ -143,7 +148,7 @@ export function speciesScreen(values) {
       "These tracks teach the most, and those that set a MaxN come first. Type a name, and press Enter.";
     const hint = isNamed
       ? "Choose a track to rename it."
-      : "The surest come first. Rename any that are wrong, then accept the rest.";
+      : "Surest first. Rename the wrong ones, and accept the rest.";
     fill(
       heading,
       h(
@@ -180,7 +185,7 @@ export function speciesScreen(values) {
         h(
           "figcaption",
           {},
-          caption(card),
+          caption(card, species),
           (card.groupSize ?? 0) > 1 && h("small", {}, `about ${card.groupSize} look like this`),
         ),
       );

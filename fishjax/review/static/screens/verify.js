@@ -51,6 +51,7 @@ import { drawCursor, drawFish, drawTimeline, ownFish } from "./verify_drawing.js
  * @property {boolean} isSettled
  * @property {Box[]} ignored
  * @property {number[]} counts
+ * @property {number[]} expected The counts with faint and unnamed fish, each by its chance.
  * @property {[number, number]} span
  * @property {Place[]} confirmed Highest count first.
  * @property {Place[]} candidates Best first.
@@ -447,7 +448,7 @@ class VerifyScreen {
     fill(this.#curve, ...drawTimeline(this.#plan, (this.#playing ?? this.#frame).position));
     const labels = [
       clock(span[0]),
-      `Count in each frame, up to ${Math.max(...counts)}. Click to go there.`,
+      `Counts, up to ${Math.max(...counts)}; darker, with doubtful fish. Click to go there.`,
       clock(span[1]),
     ];
     fill(this.#axis, ...labels.map((text) => h("span", {}, text)));

@@ -7,6 +7,7 @@ import { shape } from "../viewer.js";
 /** @import { Fish, Frame, Plan } from "./verify.js" */
 
 const BADGE_RADIUS = 10; // Screen pixels.
+const MIN_CAPTIONED = 40;
 
 /** The fish of one species, from left to right, as they are numbered. @param {Frame} frame @param {string} label */
 export function ownFish(frame, label) {
@@ -25,6 +26,13 @@ function badge({ box: [x, y, width] }, text, scale) {
   );
 }
 
+/** The name under a fish of another species, if there is room. @param {Fish} fish @param {number} scale */
+function caption({ box: [x, y, width, height], species, suggestion }, scale) {
+  const transform = `translate(${x + width / 2} ${y + height}) scale(${1 / scale})`;
+  const text = suggestion ? `${suggestion}?` : species;
+  return width * scale > MIN_CAPTIONED && svg("text", { class: "caption", transform, y: 14 }, text);
+}
+
 /**
  * @param {Frame} frame @param {Plan} plan @param {number | undefined} selected A track.
  * @param {number} scale Screen pixels for each of the source's.
@@ -38,7 +46,13 @@ export function drawFish(frame, { label, ignored }, selected, scale) {
       {},
       kind === "faint" ? "Not counted. Click to count it." : fish.species,
     );
-    return svg("g", attributes, title, shape(fish), text && badge(fish, text, scale));
+    return svg(
+      "g",
+      attributes,
+      title,
+      shape(fish),
+      text ? badge(fish, text, scale) : kind === "other" && caption(fish, scale),
+    );
   };
   const others = frame.fish.filter((fish) => fish.species !== label);
   return [
@@ -58,13 +72,20 @@ export function drawCursor([x, y], scale) {
 }
 
 /** The counts along a deployment, in a view box of 1 by 1. @param {Plan} plan @param {number} position */
-export function drawTimeline({ counts, candidates, confirmed }, position) {
-  const top = 1.15 * Math.max(...counts, 1);
-  const steps = counts.map((count, index) => `V${1 - count / top}H${(index + 1) / counts.length}`);
+export function drawTimeline({ counts, expected, candidates, confirmed }, position) {
+  const top = 1.15 * Math.max(...counts, ...expected, 1);
+  /** @param {number[]} values @param {string} kind */
+  const area = (values, kind) => {
+    const steps = values.map(
+      (value, index) => `V${1 - value / top}H${(index + 1) / values.length}`,
+    );
+    return svg("path", { class: kind, d: `M0 1${steps.join("")}V1Z` });
+  };
   /** @param {number} x @param {string} kind */
   const line = (x, kind) => svg("line", { class: kind, x1: x, x2: x, y1: 0, y2: 1 });
   return [
-    svg("path", { d: `M0 1${steps.join("")}V1Z` }),
+    area(expected, "expected"),
+    area(counts, "counts"),
     ...candidates.map((place) => line(place.position, "candidate")),
     ...confirmed.map((place) => line(place.position, "confirmed")),
     line(position, "now"),
