@@ -53,7 +53,7 @@ class ScriptedReviewer:
     def wait_for_suggestions(self) -> None:
         while (state := self.call("state"))["isGuessing"]:
             assert not state["errors"], state["errors"]
-            time.sleep(0.05)
+            time.sleep(0.01)
         self.app.session.refresh()
 
     def species_of(self, file: str, views: list[Json]) -> str:
@@ -104,10 +104,11 @@ class ScriptedReviewer:
 
     def _correct(self, task: Json, place: Json, listed: set[str]) -> int:
         """Corrects the task's species in a frame, and marks any that the deployment lacks."""
+        self.wait_for_suggestions()  # So that a run does not depend on the speed of the machine.
         where = task | {"file": place["file"], "frame": place["frame"]}
         label, fish = task["species"], self.call("frame", **where)["fish"]
         true = self.truth[place["file"]].get(place["frame"], [])
-        if label == naming.UNNAMED:
+        if len(self.app.session.survey.tracks.classes) == 1:
             true = [(label, box) for _, box in true]
         pairs = match_boxes([box for _, box in true], [one["box"] for one in fish])
         matched = {row: fish[column] for row, column in pairs}
@@ -126,7 +127,8 @@ class ScriptedReviewer:
             ):
                 tracks = [marked["track"]]
                 self._act("edit", **where | {"species": species}, action="rename", tracks=tracks)
-        return sum(species == label for species, _ in true)
+        self.wait_for_suggestions()
+        return sum(one["species"] == label for one in self.call("frame", **where)["fish"])
 
     def verify(self, most_frames: int) -> None:
         """Verifies every MaxN that the app lists, on `most_frames` frames at most."""
@@ -147,8 +149,6 @@ class ScriptedReviewer:
                 )
             if not plan["verifiedBy"]:
                 self._act("verify", **task)
-            if len(self.app.session.survey.tracks.classes) > 1:
-                self.wait_for_suggestions()
             task = self.call("next_task", **task)
 
 

@@ -20,7 +20,7 @@ from fishjax.survey.store import edits, results
 from fishjax.survey.store.database import Store, open_store
 from fishjax.survey.store.files import SurveyFile, read_files
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.1
 _NO_SPECIES = naming.UNNAMED, naming.NOT_A_FISH
 _IDLE_SECONDS_PER_TRACK = 0.001
 

@@ -136,4 +136,4 @@ def labels_to_verify(survey: Survey, recording: Recording) -> list[str]:
     suggested = survey.tracks.suggestions[numbers]
     labels = {*recording.peaks, *recording.verified}
     labels |= {survey.tracks.classes[index] for index in np.unique(suggested[suggested >= 0])}
-    return sorted(labels - {naming.UNNAMED}) or survey.tracks.classes[:1]
+    return sorted(labels - {naming.UNNAMED, naming.UNIDENTIFIABLE}) or survey.tracks.classes[:1]

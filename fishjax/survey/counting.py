@@ -170,14 +170,13 @@ class Survey:
     def _marked_label(
         self, frame: CorrectedFrame, fish: MarkedFish, track: int, is_matched: bool
     ) -> int:
-        species = self.corrections.species_in_frame(fish, track)
-        if species and species != naming.UNNAMED:
+        if species := self.corrections.species_in_frame(fish, track):
             return self.tracks.index(species) or 0
         label = int(self.tracks.labels[track])
         if not is_matched and track not in self.tracks.given:
             label = self.tracks.index(fish.seen_as) or 0
-        if label == REJECTED:  # In this frame, a person has said that it is a fish.
-            return 0 if species else REJECTED
+        if label == REJECTED:
+            return REJECTED
         # No guess, and no name that was given in another frame, adds to a confirmed count.
         for choice in (label, self.tracks.index(fish.seen_as) or 0):
             if choice != REJECTED and self.tracks.classes[choice].casefold() not in frame.confirmed:

@@ -68,7 +68,7 @@ def parse_names(content: bytes, source: str) -> dict[int, str]:
 
 def nearly_same(first: str, second: str) -> bool:
     """Whether two names differ by a letter or two. A last number or lone letter is not compared."""
-    first, second = (re.sub(r"\d+$| \w$", "", name.casefold()) for name in (first, second))
+    first, second = (re.sub(r" ?\d+$| \w$", "", name.casefold()) for name in (first, second))
     steps = difflib.SequenceMatcher(None, first, second).get_opcodes()
     edits = sum(max(b - a, d - c) for step, a, b, c, d in steps if step != "equal")
     return 0 < edits <= (2 if min(len(first), len(second)) > 3 else 1)

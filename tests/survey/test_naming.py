@@ -84,6 +84,7 @@ def test_a_typo_is_reported_and_does_not_spread(caplog):
         ("cod", "cid", True),
         ("cod", "koi", False),
         ("Coris sp1", "Coris sp2", False),
+        ("wrasse 1", "wrasse 11", False),
         ("wrasse A", "wrasse B", False),
     ],
 )

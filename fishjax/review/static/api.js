@@ -68,6 +68,14 @@ export async function picture({ content, frame }) {
   }
 }
 
+/** Has a frame decoded before it is needed. @param {{content: string, frame: number}} place */
+export function prefetch(place) {
+  picture(place).then(
+    (unused) => unused.close(),
+    () => {},
+  );
+}
+
 /** The address of a screen. @param {string} screen @param {Record<string, string>} [values] */
 export function link(screen, values = {}) {
   return `#${screen}?${new URLSearchParams(values)}`;

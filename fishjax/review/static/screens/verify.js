@@ -1,6 +1,6 @@
 /** Verifying the MaxN of one species in one deployment, on the few frames that could hold it. */
 
-import { call, link, NOT_A_FISH, picture, UNNAMED } from "../api.js";
+import { call, link, NOT_A_FISH, picture, prefetch, UNNAMED } from "../api.js";
 import { button, clock, fill, h, svg, toast } from "../dom.js";
 import { pickSpecies } from "../picker.js";
 import { pictureProblem, Viewer } from "../viewer.js";
@@ -59,6 +59,8 @@ import { drawCursor, drawFish, drawTimeline, ownFish } from "./verify_drawing.js
 
 /** @type {Record<string, [number, number]>} */
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+const PREFETCHED = 2;
 
 /** These outlast a screen, so that they hold from one species to the next. */
 const preferences = { isEnhanced: false, hidesOutlines: false };
@@ -163,13 +165,9 @@ class VerifyScreen {
     this.#playing = undefined;
     this.#viewer.show(image, frame.size);
     this.#draw();
-    const next = this.#plan.candidates.find((one) => !isSame(one, frame));
-    const isCandidate = this.#places.some((one) => isSame(one, frame));
-    if (next && isCandidate)
-      picture(next).then(
-        (unused) => unused.close(),
-        () => {},
-      );
+    if (!this.#places.some((one) => isSame(one, frame))) return;
+    const others = this.#plan.candidates.filter((one) => !isSame(one, frame));
+    for (const next of others.slice(0, PREFETCHED)) prefetch(next);
   }
 
   /** @param {number} position */
