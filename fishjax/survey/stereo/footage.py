@@ -44,6 +44,7 @@ def read_chapters(files: dict[str, Path]) -> list[Chapter]:
             chapters.append(Chapter(name, path))
             continue
         rate, seconds, _ = video.read_header(path)
+        seconds = seconds or float(sum(1 for _ in video.read_frames(path)) / rate)
         chapters.append(Chapter(name, path, start, seconds, float(1 / rate)))
         start += seconds
     return chapters
