@@ -29,6 +29,7 @@ from fishjax.threads import prefetch, threaded_map
 MIN_SCORE = 0.2  # A fish with a lower score is not measured.
 
 _MIN_AREA = 200  # Pixels: a fish of about 30 by 9.
+_MAX_AREA_RATIO = 2.2  # Between the model's outline and the one that is measured on.
 _EDGE_PIXELS = 2
 _CUT = "cut by the edge of the picture"
 _BURST_SECONDS = 0.6  # Frames are decoded in bursts, since a seek is slow.
@@ -47,6 +48,10 @@ class _Candidate(NamedTuple):
     score: float
 
 
+def _area(outline: Polygon) -> float:
+    return cv2.contourArea(outline.astype(np.float32))
+
+
 def _touches_edge(outline: Polygon, size: Size) -> bool:
     return not np.all(
         (outline >= _EDGE_PIXELS) & (outline <= np.subtract(size[::-1], _EDGE_PIXELS))
@@ -56,7 +61,7 @@ def _touches_edge(outline: Polygon, size: Size) -> bool:
 def _why_unfit(outline: Polygon | None, size: Size) -> str | None:
     if outline is None:
         return "the model gives no outlines"
-    if len(outline) < 3 or cv2.contourArea(outline.astype(np.float32)) < _MIN_AREA:
+    if len(outline) < 3 or _area(outline) < _MIN_AREA:
         return "too small in the picture"
     return _CUT if _touches_edge(outline, size) else None
 
@@ -140,6 +145,8 @@ def find_points(rectifier: Rectifier, left: Rgb, right: Rgb, outline: Polygon) -
     match = match_fish(left, right, rectified, checks.ROW_TOLERANCE * rectifier.focal)
     _check_in_view(rectifier, rectified, match.warp)
     found, closer = landmarks.find_landmarks(left, right, rectified, match.warp)
+    if not 1 / _MAX_AREA_RATIO < _area(closer) / _area(rectified) < _MAX_AREA_RATIO:
+        raise UnmeasurableError("its outline is not clear")
     if (refined := refine(left, right, closer, match.warp)).correlation:
         match = refined
     _check_in_view(rectifier, closer, match.warp)
