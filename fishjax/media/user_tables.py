@@ -14,6 +14,7 @@ from fishjax.errors import InputError
 from fishjax.media.files import read_limited
 from fishjax.media.tables import unescape
 
+_UNCLOSED_QUOTE = re.compile(r'(^|\t)"[^"\t]*(\t[^"\n]*$|\Z)', re.MULTILINE)
 _SNIFFED_LENGTH = 1 << 16  # Characters. Titles and comments may come before the first real row.
 
 type NumberedRow = tuple[int, list[str]]  # The line's number from 1, and the cells.
@@ -74,7 +75,7 @@ def decode_text(content: bytes, name: str | Path) -> str:
 
 def _split(text: str, name: str | Path, delimiter: str) -> Iterator[NumberedRow]:
     # EventMeasure quotes nothing, so a comment of its tab-separated files may open with a `"`.
-    unquoted = delimiter == "\t" and re.search(r'(^|\t)"[^"\t]*(\t|\Z)', text, re.MULTILINE)
+    unquoted = delimiter == "\t" and _UNCLOSED_QUOTE.search(text)
     quoting: Any = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)

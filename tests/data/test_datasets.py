@@ -12,7 +12,7 @@ from fishjax.data.datasets import Dataset
 from fishjax.data.frames import Frame
 from fishjax.media.images import write_image
 
-needs_tfds = pytest.mark.skipif(not importlib.util.find_spec("array_record"), reason="Linux only")
+needs_tfds = pytest.mark.skipif(not importlib.util.find_spec("array_record"), reason="No TFDS")
 TABLE = "ID,habitats,labels\nvalid/a,7,1\nempty/b,7,0\n"
 
 

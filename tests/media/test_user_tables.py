@@ -58,3 +58,8 @@ def test_a_quote_that_would_hide_later_rows_is_refused():
 def test_a_quote_after_a_comma_does_not_break_a_long_tab_separated_file():
     content = b'Filename\tComment\na.MP4\tbig, "odd one\n' + b"b.MP4\tnone\n" * 20_000
     assert len(parse_table(content, "a.txt", ["filename", "comment"])) == 20_001
+
+
+def test_a_quoted_tab_does_not_shift_the_columns():
+    rows = parse_table(b'note\tfile\n"a\tb"\tx.mp4\n', "table.txt", ("note", "file"))
+    assert [row.text("file") for row in rows] == ["x.mp4"]

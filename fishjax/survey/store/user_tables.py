@@ -159,7 +159,7 @@ def _annotated_taxa(tables: Collection[UserTable]) -> list[Taxon]:
 
 def _typed_label(store: Store, row: Row, file: files.SurveyFile | None) -> str:
     """The label in a row of `tracks.csv`, if a person gave it, now or before."""
-    label = " ".join(row.text("label").split())
+    label = naming.clean_name(row.text("label"))
     if row.text("named_by") == "likeness":
         return "" if label == row.text("suggestion") else label
     if row.text("named_by") == "model":
