@@ -21,6 +21,7 @@ _BLACK_LEVEL = 25  # Added before colours are divided, as red is near 0 in deep 
 _MIN_CONTRAST = 2.5  # Levels, above the noise. A fainter fish could not be seen, and is not pasted.
 _IN_WEED = 0.15  # The share of fish that have blades of weed in front of them.
 _RESTING = 0.08  # The share of fish that also show in the plate. A third of those have left.
+_FIXED_CLUTTER = 0.85  # The share of clutter that is in the plate too. The rest drifts by.
 _MIN_VISIBLE = 0.25  # A pasted fish that shows less of itself is ignored...
 _PLAINLY_VISIBLE = 1500  # ...unless it still has this many pixels.
 
@@ -122,7 +123,7 @@ def paste_shoals(
         contrast = max(cv2.mean(cv2.absdiff(blended, image[window]), mask))
         if is_fish and contrast < _MIN_CONTRAST + 4 * water.noise / cv2.countNonZero(mask) ** 0.5:
             continue
-        if plate is not None and rng.random() < (_RESTING if is_fish else 0.5):
+        if plate is not None and rng.random() < (_RESTING if is_fish else _FIXED_CLUTTER):
             strength = rng.uniform(0.5, 1)
             plate[window] = _blend(plate[window], strength * colour, strength * alpha)
             if is_fish and rng.random() < 1 / 3:

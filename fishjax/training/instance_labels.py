@@ -21,6 +21,7 @@ from fishjax.training.probe import Features, apply_probe
 from fishjax.training.scenery import StaticMaps, find_scenery
 
 _ON_FISH, _NEAR_FISH = 0.4, 0.15  # Probabilities. A pixel between them, on a fish, is ignored.
+_MAX_GROWTH = 2.2  # Motion that would enlarge a fish's box more than this is something else.
 _MIN_SPRITE = 22  # Pixels. A shorter fish is not cut out.
 
 
@@ -42,21 +43,33 @@ class ProbedCrop(NamedTuple):
         features: the frozen encoder's.
         likeness: what the linear probe gives: about 1 on a fish, and 0 on background.
         scenery: where it is like a fish but is none. That is all of a frame known to be empty.
+        passing: the pixels that differ from the plate, and that seldom do so.
     """
 
     view: View
     features: Features
     likeness: Float[np.ndarray, "rows columns"]
     scenery: Bool[np.ndarray, "rows columns"]
+    passing: Mask
+
+
+def _in_view(whole: np.ndarray, view: View, size: tuple[int, ...]) -> np.ndarray:
+    """Returns the part of a map of the whole frame that a view shows, at `size`."""
+    left, top = (view.corner * max(whole.shape)).astype(int)
+    width, height = np.ceil(view.extent * max(whole.shape)).astype(int)
+    return resize(whole[top : top + height, left : left + width].astype(np.float32), size)
 
 
 def _static_patches(crop: FrameCrop, static: StaticMaps, grid: tuple[int, ...]) -> np.ndarray:
     whole = static.of(crop.frame)
-    if whole is None:
-        return np.full(grid, np.nan)
-    left, top = (crop.view.corner * max(whole.shape)).astype(int)
-    width, height = np.ceil(crop.view.extent * max(whole.shape)).astype(int)
-    return resize(whole[top : top + height, left : left + width], grid)
+    return np.full(grid, np.nan) if whole is None else _in_view(whole, crop.view, grid)
+
+
+def _passing(crop: FrameCrop) -> Mask:
+    motion = None if crop.frame.empty else crop.frame.motion_masks()
+    if motion is None:
+        return np.zeros(crop.view.scene.size, bool)
+    return _in_view(motion[1], crop.view, crop.view.scene.size) > 0.5
 
 
 def probe_crops(
@@ -78,7 +91,8 @@ def probe_crops(
         sources[np.nonzero(is_suspect)[0]],
     )
     scenery[[crop.frame.empty for crop in crops]] = True
-    return list(map(ProbedCrop, (crop.view for crop in crops), features, likeness, scenery))
+    views, passing = [crop.view for crop in crops], map(_passing, crops)
+    return list(map(ProbedCrop, views, features, likeness, scenery, passing))
 
 
 def label_crop(
@@ -88,17 +102,20 @@ def label_crop(
 
     Those are of the labelled fish, in order, and then of the doubtful ones.
 
-    What the probe takes for fish is ignored, unless it is scenery or labelled. The pixels beside a
-    labelled fish stay background, so that its outline does not swell.
+    What passes by, or what the probe takes for fish, is ignored unless it is scenery or labelled.
+    The still pixels beside a labelled fish stay background, so that its outline does not swell.
     """
     scene, scores = crop.view.scene, np.zeros(0)
     if decoded:
         scene, scores = _pseudo_label(crop, decoded, settings)
+    if crop.passing.any():
+        scene = _grow_by_motion(scene, crop.passing)
     patch = scene.size[1] / crop.likeness.shape[1]
     is_suspect = cv2.resize(crop.likeness * ~crop.scenery, scene.size[::-1]) > settings.suspect
     is_beside_fish = _dilate((scene.ids > 0) & (scene.ids != IGNORED), 0.6, patch)
-    is_ignored = _dilate(is_suspect, 0.25, patch) & ~is_beside_fish & (scene.ids == 0)
-    ids = np.where(is_ignored, IGNORED, scene.ids)
+    is_suspect = _dilate(is_suspect, 0.25, patch) | _dilate(crop.passing, 0.35, patch)
+    is_ignored = (is_suspect & ~is_beside_fish) | crop.passing
+    ids = np.where(is_ignored & (scene.ids == 0), IGNORED, scene.ids)
     return dataclasses.replace(crop.view, scene=scene._replace(ids=ids)), scores
 
 
@@ -117,7 +134,8 @@ def _pseudo_label(
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(owners[on_fish], values[on_fish], count)[1:] / np.maximum(areas, 1)
 
-    likeness, scenery = (cv2.resize(np.float32(x), scene.size[::-1]) for x in crop[2:])
+    likeness, scenery = (cv2.resize(np.float32(x), scene.size[::-1]) for x in crop[2:4])
+    likeness, scenery = np.maximum(likeness, crop.passing), scenery * ~crop.passing
     is_possible = (decoded.scores > settings.doubt) & (mean(scenery) < 0.5)
     is_confident = is_possible & (decoded.scores > settings.confident) & (areas > 5)
     is_confident &= (mean(likeness) > settings.suspect) & (mean(scenery) < 0.25)
@@ -136,6 +154,24 @@ def _pseudo_label(
     )
     boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
     return scene._replace(ids=ids, boxes=boxes), decoded.scores[np.r_[chosen, doubtful]]
+
+
+def _grow_by_motion(scene: Scene, passing: Mask) -> Scene:
+    """Returns the scene with each lone fish grown over the motion that it is a part of.
+
+    A tail that is hard to see still differs from the plate.
+    """
+    is_fish = (scene.ids > 0) & (scene.ids != IGNORED)
+    _, blobs, stats, _ = cv2.connectedComponentsWithStats((is_fish | passing).view(np.uint8))
+    pairs = np.unique(np.stack([blobs[is_fish], scene.ids[is_fish]], 1), axis=0)
+    ids, boxes = scene.ids.copy(), scene.boxes.copy()
+    for blob, number in pairs:
+        box, extent = boxes[number - 1], stats[blob, :4]
+        first = np.minimum(box[:2], extent[:2])
+        sides = np.maximum(box[:2] + box[2:], extent[:2] + extent[2:]) - first
+        if np.sum(pairs[:, 0] == blob) == 1 and sides.prod() < _MAX_GROWTH * box[2:].prod():
+            ids[blobs == blob], boxes[number - 1] = number, (*first, *sides)
+    return scene._replace(ids=ids, boxes=boxes)
 
 
 def cut_out_fish(scene: Scene, wanted: Bool[np.ndarray, " n"]) -> Iterator[Sprite]:
