@@ -22,7 +22,7 @@ from fishjax.models.layers import (
     resize,
     space_to_depth,
 )
-from fishjax.models.precision import Dense
+from fishjax.models.precision import Dense, bfloat16_on_cpu
 from fishjax.models.student import conv, decode_with_plate, softsign
 
 type InstanceMaps = Float[Array | np.ndarray, "*batch h w 6"]
@@ -56,7 +56,8 @@ class InstanceTeacher(EncoderNetwork):
 
     def features(self, images: Images) -> Float[Array, "batch h w c"]:
         """Returns all the encoder's maps side by side. Training computes them once."""
-        maps = self.encode(ops.enhance_batch(self.enhance, images))
+        with bfloat16_on_cpu():
+            maps = self.encode(ops.enhance_batch(self.enhance, images))
         return jnp.concatenate(maps, -1).astype(jnp.float16)
 
     @nn.compact

@@ -1,26 +1,44 @@
 """Matrix products and attention, in mixed precision where the device has it.
 
-An accelerator multiplies in bfloat16 and sums in float32. Weights and results are float32 on every
-device, so models and checkpoints are portable. Setting `jax.default_matmul_precision` turns mixed
-precision off.
+An accelerator multiplies in bfloat16 and sums in float32. So does a CPU that has instructions for
+that, inside `bfloat16_on_cpu`. Weights and results are float32 on every device, so models and
+checkpoints are portable. Setting `jax.default_matmul_precision` turns mixed precision off.
 """
 
+import contextlib
+import contextvars
 import functools
+from collections.abc import Iterator
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+from numpy._core._multiarray_umath import __cpu_features__
 
-from fishjax.ops.lowering import materialize
+from fishjax.ops.lowering import materialize, on_cpu
 
 type Heads = Float[Array, "batch tokens heads c"]
 
+_cpu_may_round = contextvars.ContextVar("cpu_may_round", default=False)
+
+
+@contextlib.contextmanager
+def bfloat16_on_cpu() -> Iterator[None]:
+    """Products that are traced in this context use a CPU's bfloat16, which is twice as fast."""
+    token = _cpu_may_round.set(True)
+    try:
+        yield
+    finally:
+        _cpu_may_round.reset(token)
+
 
 def _mixed_precision() -> bool:
-    """Whether to multiply in bfloat16: on a TPU, and on NVIDIA's GPUs from Ampere on."""
+    """Whether to multiply in bfloat16, as TPUs do, and NVIDIA's GPUs from Ampere on."""
     if jax.config.values["jax_default_matmul_precision"] is not None:
         return False
+    if on_cpu() and _cpu_may_round.get():
+        return __cpu_features__.get("AVX512BF16", False)
     return jax.default_backend() == "tpu" or _has_cudnn()
 
 
@@ -79,11 +97,12 @@ def _cudnn_attention(query: Heads, key: Heads, value: Heads) -> Heads:
 
 def attend(query: Heads, key: Heads, value: Heads) -> Heads:
     """Scaled dot-product attention. On a GPU it is cuDNN's fused kernel, if the heads fit that."""
-    if _mixed_precision():
+    if _mixed_precision() and (_has_cudnn() or not on_cpu()):
         is_fused = _has_cudnn() and query.shape[-1] % 8 == 0 and query.shape[-1] <= 128
         attention = _cudnn_attention if is_fused else jax.nn.dot_product_attention
         return attention(*_operands(query, key, value)).astype(query.dtype)
     query, key, value = (x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, key, value))
-    scores = query @ key.swapaxes(2, 3)
+    product = functools.partial(jnp.matmul, preferred_element_type=query.dtype)
+    scores = product(*_operands(query, key.swapaxes(2, 3)))
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    return (weights @ value / weights.sum(-1, keepdims=True)).swapaxes(1, 2)
+    return (product(*_operands(weights, value)) / weights.sum(-1, keepdims=True)).swapaxes(1, 2)

@@ -90,7 +90,7 @@ def _with_labels(scene: Scene, before: Scene, pasted: list[Rendering]) -> Scene:
         x, y, width, height = cv2.boundingRect(shown)
         boxes.append((x + fish.window[1].start, y + fish.window[0].start, width, height))
         least = min(_MIN_VISIBLE * fish.area, _PLAINLY_VISIBLE)
-        hidden.append(cv2.countNonZero(shown) < max(least, 5))
+        hidden.append(np.less(cv2.countNonZero(shown), max(least, 5)))
     ids = scenes.ignoring(scene.ids, np.array(hidden))
     return scene._replace(ids=ids, boxes=np.array(boxes, np.float32).reshape(-1, 4))
 
@@ -103,7 +103,7 @@ def paste_shoals(
     plate = None if scene.plate is None else scene.plate.copy()
     water = _open_water(image)
     grain = cv2.GaussianBlur(rng.standard_normal(scene.size, np.float32), (3, 3), 0.5)
-    grain *= water.noise * rng.uniform(0.5, 1.8)
+    grain = grain * np.float32(water.noise * rng.uniform(0.5, 1.8))
     pasted: list[Rendering] = []
     for item in arrange(rng, bank, settings, scene.size)[-scenes.MAX_PASTED_FISH :]:
         is_fish, length = item.clutter is None, item.pose.length

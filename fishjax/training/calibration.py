@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -55,7 +56,7 @@ def calibrate(
             "fast_bias": fast,
             "accurate_bias": [blend(*x, model.teacher_weight) for x in pairs],
         }
-    biases = {
+    biases: dict[str, Any] = {
         name: score_bias(np.concatenate([decode(x, model.instances).scores for x in own]), count)
         for name, own in maps.items()
     }

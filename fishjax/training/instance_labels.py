@@ -92,7 +92,9 @@ def probe_crops(
     )
     scenery[[crop.frame.empty for crop in crops]] = True
     views, passing = [crop.view for crop in crops], map(_passing, crops)
-    return list(map(ProbedCrop, views, features, likeness, scenery, passing))
+    return list(
+        map(ProbedCrop._make, zip(views, features, likeness, scenery, passing, strict=True))
+    )
 
 
 def label_crop(

@@ -11,6 +11,7 @@ import numpy as np
 
 from fishjax.config.resolve import FishStatistics, resolve
 from fishjax.config.settings import Settings
+from fishjax.data.frames import Frame
 from fishjax.inference.instance_decoding import DecodeSettings, decode
 from fishjax.inference.model_folder import ModelSettings, StudentSettings
 from fishjax.models.variables import Variables

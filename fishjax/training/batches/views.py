@@ -112,7 +112,7 @@ def aimed_crops(
     chances = np.array([weight for *_, weight in targets])
     crops = []
     for _ in range(count):
-        frame, fish = frames[rng.integers(len(frames))], None
+        frame, fish = frames[int(rng.integers(len(frames)))], None
         if targets and rng.random() < 0.6:
             frame, fish, _ = targets[rng.choice(len(targets), p=chances / chances.sum())]
         crops.append(random_crop(rng, frame, size, most_zoom, fish))

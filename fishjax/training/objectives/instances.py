@@ -1,6 +1,7 @@
 """The targets and the loss of an instance network, which `models.instances` describes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cv2
 import jax
@@ -90,7 +91,7 @@ def instance_loss(
     )
 
 
-def objective(apply: Callable[..., InstanceMaps]) -> Objective:
+def objective(apply: Callable[..., Any]) -> Objective:
     """Returns `instance_loss` for batches of `make_example`.
 
     The maps are `apply(variables, images, plates, plated, train)`. If a batch has `features`, they
