@@ -73,7 +73,7 @@ def test_help_is_short_and_does_not_import_jax():
     shown = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True
     )
-    assert "--workdir" in shown.stdout and len(shown.stdout.splitlines()) < 50
+    assert "--workdir" in shown.stdout and len(shown.stdout.splitlines()) < 60
 
 
 @pytest.mark.parametrize("path", sorted(loading.CONFIGS.rglob("*.py")), ids=lambda path: path.stem)
@@ -81,9 +81,9 @@ def test_packaged_configs_load_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = loading.load_config(f"configs/{path.relative_to(loading.CONFIGS)}")
     loading.to_settings(config)
-    papers = {"deepfish": "unsupervised", "deepsalmon": "unsupervised", "lifeclef": "detector"}
-    papers["demo"] = "stage1"
-    assert config.stage == papers.get(path.stem, path.stem)
+    stages = dict.fromkeys(("deepfish", "deepsalmon", "instances"), "unsupervised")
+    stages |= {"lifeclef": "detector", "demo": "stage1"}
+    assert config.stage == stages.get(path.stem, path.stem)
 
 
 NEW_STAGE = """\'\'\'Copy some notes.

@@ -34,8 +34,9 @@ def model_settings(settings: Settings, folder: Path | None) -> ModelSettings:
     if settings.model.weights and (folder or not settings.model.pretrained):
         raise InputError("model.weights has no use with --model, or with model.pretrained=False.")
     if folder is None:
+        new = ModelSettings(**given)  # It refuses an unknown encoder before that is looked up.
         decoding = DecodeSettings() if trains_instances(settings) else None
-        return ModelSettings(**given, instances=decoding)
+        return dataclasses.replace(new, instances=decoding)
     saved = model_folder.read_settings(folder)
     if saved.encoder != settings.model.encoder:
         raise InputError(f"{folder} has a {saved.encoder} encoder, not {settings.model.encoder}.")
