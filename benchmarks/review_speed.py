@@ -71,7 +71,11 @@ def time_calls(store: Store) -> dict[str, list[float]]:
         return result
 
     def call(title: str, name: str, **values: Any) -> Json:
-        return timed(title, lambda: session.refresh() or CALLS[name](app, Request(app, values)))
+        def respond() -> Json:
+            session.refresh()
+            return CALLS[name](app, Request(app, values))
+
+        return timed(title, respond)
 
     session = timed("opening the store", lambda: Session(store))
     app = App(session, Summaries(session), Worker(store.path, default_settings()), "benchmark")
@@ -99,7 +103,7 @@ def time_decoding(path: Path, rng: np.random.Generator) -> dict[str, list[float]
         assert isinstance(stream, av.VideoStream)
         stream.cctx.height, stream.cctx.width = SIZE
         for number in range(60):
-            image = np.ascontiguousarray(scene[:, number : number + SIZE[1]])
+            image = np.ascontiguousarray(scene[:, number : number + SIZE[1]], np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())
     file, times = files.SurveyFile("", path, "", 0, [], True, 2, 0.2, 0), {}

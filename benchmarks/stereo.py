@@ -107,7 +107,7 @@ def _make_rig(source: Path, root: Path) -> None:
     matrix, none = np.array([[1200, 0, width / 2], [0, 1200, height / 2], [0, 0, 1]]), np.zeros(5)
     cameras = {"M1": matrix, "D1": none, "M2": matrix, "D2": none}
     pose = {"R": np.eye(3), "T": np.array([-400.0, 0, 0])}
-    (root / "rig_cal.txt").write_bytes(calibration_bytes(cameras | pose))
+    (root / "rig_cal.txt").write_bytes(calibration_bytes({**cameras, **pose}))
 
 
 def compare_times(root: Path, model: Path) -> None:

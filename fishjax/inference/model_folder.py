@@ -128,7 +128,7 @@ class ModelSettings:
         return kind(ENCODERS[self.student.encoder], self.enhance)
 
     @property
-    def network(self) -> Detector | Segmenter:
+    def network(self) -> Detector | Segmenter | InstanceTeacher:
         if self.instances:
             return self.instance_teacher
         return self.detector if self.head else self.segmenter

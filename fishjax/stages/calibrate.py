@@ -29,8 +29,8 @@ def _pictures(
     if offset is None and is_video(left):
         offset = find_offset(None, sizes, [left], [right])
         log.info("The time offset of %s is %.3f s.", right, offset)
-    chapters = (footage.read_chapters({path.name: path}) for path in (left, right))
-    return footage.spread_pairs(*chapters, offset or 0, count if is_video(left) else 1)
+    ours, theirs = (footage.read_chapters({path.name: path}) for path in (left, right))
+    return footage.spread_pairs(ours, theirs, offset or 0, count if is_video(left) else 1)
 
 
 def run(settings: Settings, dataset: Dataset, workdir: Path, right: Path) -> None:

@@ -43,7 +43,8 @@ def _composites(
 
     firsts = range(0, count, _BATCH)
     for first, made in zip(firsts, threaded_map(batch, firsts), strict=True):
-        for image, ids in zip(made.image[: count - first], made.instances, strict=False):
+        pictures, id_maps = np.asarray(made.image), np.asarray(made.instances)
+        for image, ids in zip(pictures[: count - first], id_maps, strict=False):
             yield image, [ids == k for k in np.flatnonzero(np.bincount(ids.ravel())) if k]
 
 

@@ -4,6 +4,8 @@ import dataclasses
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from fishjax import runtime
 from fishjax.config.settings import Settings
 from fishjax.data.datasets import Dataset
@@ -27,7 +29,8 @@ def run(settings: Settings, dataset: Dataset, workdir: Path, model: Path | None 
             boxed = dataset.open_boxes("train").frames if dataset.has_boxes else []
             boxes = {one.frame.name: one for one in boxed}
             scenes = [partial(masked_scene, one, boxes.get(one.frame.name)) for one in masked]
-            return train_on_labels(settings, start, scenes, data.bank, trainer(settings, workdir))
+            bank = np.asarray(data.bank)
+            return train_on_labels(settings, start, scenes, bank, trainer(settings, workdir))
         start = start._replace(settings=dataclasses.replace(start.settings, supervised=True))
         teacher = train_teacher(settings, "supervised", start, frames, workdir)
         return train_student(settings, teacher, frames, data.bank, workdir)

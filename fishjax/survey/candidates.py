@@ -35,9 +35,9 @@ class Timeline(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A frame, by its `index` in the timeline, and its `chance` of beating the confirmed count."""
+    """A frame, at a `position` in the timeline, and its `chance` to beat the confirmed count."""
 
-    index: int
+    position: int
     chance: float
 
 

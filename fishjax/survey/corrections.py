@@ -7,7 +7,7 @@ change that list. Those fish are then matched to the model's tracks by their box
 
 import collections
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -76,7 +76,8 @@ class CorrectedFrame:
 
 
 def match_boxes(
-    first: Collection[Box] | np.ndarray, second: Collection[Box] | np.ndarray
+    first: Collection[Sequence[float]] | np.ndarray,
+    second: Collection[Sequence[float]] | np.ndarray,
 ) -> list[tuple[int, int]]:
     """The pairs of indices of the boxes that show the same fish. Each is in one pair at most."""
     if not len(first) or not len(second):

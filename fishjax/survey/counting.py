@@ -248,7 +248,7 @@ class Survey:
         """`found`, with the fish of each corrected frame in place of the model's."""
         parts, end, frames = [], 0, np.ascontiguousarray(found["frame"])
         for number, frame in sorted(self.corrections.of_file(file).items()):
-            start, stop = np.searchsorted(frames, [number, number + 1])
+            start, stop = np.searchsorted(frames, [number, number + 1]).tolist()
             own = found[start:stop]
             _, rows = self.corrected_rows(number, frame, own["track"], own["box"])
             parts += [found[end:start], rows]

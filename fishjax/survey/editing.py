@@ -136,7 +136,8 @@ class FrameEditor:
         """A box of the size of the frame's other fish."""
         if not (0 <= point[0] <= self._size[1] and 0 <= point[1] <= self._size[0]):
             raise InputError(f"That point is outside the {self._size[1]}x{self._size[0]} picture.")
-        sizes = [fish.box[2:] for fish in self.fish] or [np.multiply((0.08, 0.05), max(self._size))]
+        longest = max(self._size)
+        sizes = [fish.box[2:] for fish in self.fish] or [(0.08 * longest, 0.05 * longest)]
         size = np.median(sizes, 0)
         return self._clipped([*(point - size / 2), *size])
 

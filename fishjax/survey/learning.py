@@ -54,8 +54,8 @@ def _image_and_plate(file: SurveyFile, frame: FrameInstances) -> tuple[Rgb, Rgb 
         return images.decode_image(file.path.read_bytes(), file.path, _MAX_SIDE), None
     rate = video.read_header(file.path).rate
     window = PLATE_WINDOW / rate
-    start = max(min(Fraction(frame.time) - window / 2, Fraction(file.seconds) - window), 0)
-    around = video.read_frames_from(file.path, Fraction(start))
+    start = min(Fraction(frame.time) - window / 2, Fraction(file.seconds) - window)
+    around = video.read_frames_from(file.path, max(start, Fraction(0)))
     plated = with_plates(around, lambda one: abs(one.time - frame.time) < 1e-4, _MAX_SIDE)
     for found in islice(plated, 1):
         return found.image, found.plate

@@ -64,7 +64,7 @@ def choose_questions(
     gram = kernel(examples, examples) + _NOISE * np.eye(len(named), dtype=np.float32)
     covariance = similarity - across.T @ np.linalg.solve(gram, across)
     importance = np.where(np.arange(len(pool)) < len(peaks), _MAXN_WEIGHT, 1)
-    frames, areas = np.transpose([extents[number] for number in pool])
+    frames, areas = np.transpose([extents[number] for number in pool.tolist()])
     clarity = np.minimum(frames / _CLEAR_FRAMES, 1) * np.minimum(
         areas / np.quantile(areas, 0.75), 1
     )

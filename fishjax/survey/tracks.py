@@ -105,7 +105,7 @@ def read_embeddings(
     store: Store, files: Collection[SurveyFile], embed: Embed
 ) -> dict[int, Float[np.ndarray, " d"]]:
     """The `file_embeddings` of all these files."""
-    embeddings = {}
+    embeddings: dict[int, np.ndarray] = {}
     for file in progress(files, "Comparing tracks"):
         embeddings |= file_embeddings(store, file, embed)
     return embeddings

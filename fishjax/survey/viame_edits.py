@@ -33,7 +33,8 @@ def _read(session: Session, path: Path) -> dict[str, dict[int, list[TrackedBox]]
         folders = {PurePosixPath(file.name).parent for file in found.values() if file}
         stills = (name for name, file in session.files.items() if not file.is_video)
         boxes = {file.name: {0: pictures[name]} for name, file in found.items() if file}
-        return {n: {0: []} for n in stills if PurePosixPath(n).parent in folders} | boxes
+        covered = [name for name in stills if PurePosixPath(name).parent in folders]
+        return {**{name: {0: []} for name in covered}, **boxes}
     names += list(pictures)[:1]
     file = next(filter(None, (find_file(session, name, path) for name in names)), None)
     if not file or not file.is_video:
@@ -97,7 +98,7 @@ def _file_edits(
     survey, counted = session.survey, _counted_frames(session, file.name)
     ours = {track for fish in counted.values() for track, _ in fish}
     species = {one.track: one.species for boxes in frames.values() for one in boxes}
-    numbers = collections.defaultdict(lambda: edits.new_track_number(session.store))
+    numbers: dict[int, int] = collections.defaultdict(lambda: edits.new_track_number(session.store))
     new: list[Edit] = []
     rejected = set()
     if is_whole:
@@ -122,8 +123,9 @@ def _file_edits(
             survey.tracks.text(track),
             survey.tracks.classes[survey.tracks.model_labels[track]],
         )
-        if species[track] and species[track] not in unchanged:
-            new.append(editing.name_track(survey, track, species[track]))
+        name = species[track]
+        if name and name not in unchanged:
+            new.append(editing.name_track(survey, track, name))
     return new
 
 

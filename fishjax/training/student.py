@@ -13,7 +13,7 @@ from fishjax.inference.model_folder import StudentSettings
 from fishjax.media import images
 from fishjax.media.images import Rgb
 from fishjax.media.plates import match_lighting
-from fishjax.models.student import MULTIPLE
+from fishjax.models.student import MULTIPLE, Student
 from fishjax.progress import progress
 from fishjax.sequences import evenly_spaced
 from fishjax.synth.compositor import FishBank
@@ -82,8 +82,10 @@ def train_student(
         pasting = dataclasses.replace(
             settings.stage2.pasting, size=(least, most), counts=_COUNTS, huddle=_HUDDLE
         )
+    network = model_settings.fast_network
+    assert isinstance(network, Student)  # An instance segmenter's is trained by its own recipe.
     objective = distillation.objective(
-        model_settings.fast_network,
+        network,
         pasting,
         bank if pasting else None,
         settings.stage2.doubt,

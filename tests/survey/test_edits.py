@@ -202,7 +202,7 @@ def test_candidates_start_at_the_peak_and_run_out(out, edit):
             return candidates.plan(session.survey, recording, "fish")
 
     before = plan()
-    frames = [before.timeline.frames[one.index] for one in before.candidates]
+    frames = [before.timeline.frames[one.position] for one in before.candidates]
     assert 40 <= frames[0] < 60 and len(set(frames)) == 5 and not before.is_settled
     assert edit("add,VIDEO,45,120,20", "add,VIDEO,45,120,40", "confirm,VIDEO,45") == 0
     assert edit("confirm,VIDEO,55") == 0

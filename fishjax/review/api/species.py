@@ -43,7 +43,7 @@ def _card(app: App, number: int) -> Json | None:
     own, crops = number - file.first_track, []
     for index, frame in enumerate(results.read_crop_frames(store, file.content, own)):
         (found,) = results.read_frames(store, file.content, -1, True, frame, frame)
-        fish = found.instances.select(np.equal(found.instances.track_ids, own))
+        fish = found.instances.select(np.flatnonzero(found.instances.track_ids == own))
         outline = fish.outlines[0].ravel().tolist() if fish.outlines else []
         crops.append(
             {"index": index, "frame": frame, "box": fish.boxes[0].tolist(), "outline": outline}

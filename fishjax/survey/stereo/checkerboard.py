@@ -85,7 +85,7 @@ def _solve(
     _, m1, d1, rotations, _ = cv2.calibrateCamera(points, left, sizes[0][::-1], None, None)
     _, m2, d2, _, _ = cv2.calibrateCamera(points, right, sizes[1][::-1], None, None)
     error, m1, d1, m2, d2, rotation, translation, *_, errors = cv2.stereoCalibrateExtended(
-        *(points, left, right, m1, d1, m2, d2, sizes[0][::-1], None, None),
+        *(points, left, right, m1, d1, m2, d2, sizes[0][::-1], np.eye(3), np.zeros((3, 1))),
         flags=cv2.CALIB_USE_INTRINSIC_GUESS,
     )
     parameters = {"M1": m1, "D1": d1, "M2": m2, "D2": d2, "R": rotation, "T": translation}
@@ -120,7 +120,7 @@ def calibrate(
         raise InputError("Both cameras show the same picture. Give the other camera's files.")
     if x < -abs(y):
         raise InputError("--data is the camera on the right. Exchange --data and --right.")
-    entries = parameters | {
+    entries: dict[str, np.ndarray | float] = parameters | {
         "image_size_left": np.array(sizes[0][::-1], np.int32),
         "image_size_right": np.array(sizes[1][::-1], np.int32),
         "unit_mm": 1.0,

@@ -75,7 +75,7 @@ def _faint_fins(image: np.ndarray, body: Mask) -> Mask:
 
     GrabCut leaves out a translucent tail. Against a rough background this adds nothing.
     """
-    y, x = np.indices(body.shape)
+    y, x = np.mgrid[: body.shape[0], : body.shape[1]]
     terms = np.dstack([np.ones_like(x), x, y]).astype(np.float32)
     around = cv2.dilate(body.astype(np.uint8), _ellipse(7, 7)) == 0
     start, end = np.percentile(x[body], (25, 75))
@@ -123,7 +123,7 @@ def _contour(mask: Mask) -> Polygon:
 
 def _hollows(contour: Polygon) -> Iterator[tuple[float, np.ndarray, Polygon]]:
     """The depth, the outward direction and the deepest points of each concave part."""
-    corners = np.sort(cv2.convexHull(contour, returnPoints=False).ravel())
+    corners = sorted(map(int, cv2.convexHull(contour, returnPoints=False).ravel()))
     for start, end in itertools.pairwise([*corners, corners[0] + len(contour)]):
         arc = contour.take(range(start, end + 1), 0, mode="wrap")
         x, y = (arc[-1] - arc[0]) / (np.linalg.norm(arc[-1] - arc[0]) + 1e-6)

@@ -3,7 +3,7 @@
 import collections
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -188,7 +188,7 @@ class _FileLengths:
             return before and Unmeasured(self._counted, *fish, "a person removed its length")
         right = details["right_file"], details["right_frame"]
         found = self._length(fish, *right, np.array(details["points"]), "user")
-        column = {f"{details['length']}_length_mm": found.length_mm}
+        column: dict[str, Any] = {f"{details['length']}_length_mm": found.length_mm}
         if details["length"] == self._kind:
             return found._replace(edit=details.get("replaces") or edit.id, **column)
         if isinstance(before, FishLength):

@@ -167,9 +167,8 @@ def _video_offset(recording: StereoRecording) -> float:
         try:
             offset = find_offset(rig, sizes, list(left.values()), list(right.values()))
         except InputError:
-            check(
-                0
-            )  # A wrong calibration is the likelier cause, and a fixed camera still shows it.
+            # A wrong calibration is the likelier cause, and a fixed camera still shows it.
+            check(0)
             raise
         log.info("The time offset of %s is %.3f s.", recording.first[1], offset)
     check(offset)
@@ -181,7 +180,9 @@ def _stills_problem(stills: Sequence[StereoRecording]) -> str | None:
     pictures = (
         pair
         for left, right, *_ in stills[:: math.ceil(len(stills) / _CHECKED_FRAMES)]
-        for pair in footage.spread_pairs(*map(footage.read_chapters, (left, right)), 0, 1)
+        for pair in footage.spread_pairs(
+            footage.read_chapters(left), footage.read_chapters(right), 0, 1
+        )
     )
     try:
         _check_fit(stills[0].rig, pictures, stills[0].first[0].parent)
@@ -223,7 +224,7 @@ def prepare_pairs(store: Store, recordings: Sequence[StereoRecording]) -> dict[s
             files.save_source(store, source)
         return source.content
 
-    problems = {}
+    problems: dict[str, str] = {}
     for recording in progress(recordings, "Checking stereo"):
         left, right, rig, given = recording
         try:

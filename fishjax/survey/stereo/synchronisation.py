@@ -81,7 +81,7 @@ def find_offset(
     It raises `InputError` if nothing shows the offset.
     """
     scale = min(_SIDE / max(sizes[0]), 1)
-    rectifier = rig and Rectifier(rig, sizes, scale)
+    rectifier = Rectifier(rig, sizes, scale) if rig else None
     rate = float(video.read_header(left[0]).rate)
     streams = (
         _motion(left, round(scale * max(sizes[0])), rectifier, 0, rate),

@@ -52,4 +52,5 @@ def write_length_tables(outputs: Outputs, survey: Survey, lengths: Lengths) -> N
         return
     write_table(outputs.stage("lengths.csv"), _length_rows(lengths))
     write_table(outputs.stage("unmeasured.csv"), _unmeasured_rows(lengths))
-    log.info("%d fish have a length, and %d have none.", *map(len, lengths))
+    measured, unmeasured = lengths
+    log.info("%d fish have a length, and %d have none.", len(measured), len(unmeasured))
