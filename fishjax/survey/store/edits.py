@@ -193,7 +193,8 @@ class TableNames(NamedTuple):
     def applied_to(self, edits: Sequence[Edit]) -> list[Edit]:
         """The edits as they will be once this is saved."""
         first = edits[-1].id + 1 if edits else 1
-        added = (edit._replace(id=id_) for id_, edit in enumerate(self.added, first))
+        saved = (edit._replace(origin=FROM_TABLE, author=login_name()) for edit in self.added)
+        added = (edit._replace(id=id_) for id_, edit in enumerate(saved, first))
         return [*(edit for edit in edits if edit.action not in self.withdrawn), *added]
 
     def save(self, store: Store) -> None:
