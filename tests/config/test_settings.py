@@ -33,7 +33,7 @@ def test_a_stages_config_shows_its_defaults(stage):
 
 
 def test_auto_settings_follow_the_footage():
-    fitted = resolve(settings_of("survey"), SHORT_CLIPS_OF_SMALL_FISH)
+    fitted = resolve(settings_of("survey", instances__enabled="False"), SHORT_CLIPS_OF_SMALL_FISH)
     assert (fitted.train.steps, fitted.train.pool, fitted.student.steps) == (250, 300, 1000)
     assert (fitted.model.freeze, fitted.train.learning_rate) == (True, 3e-3)
     assert (fitted.stage1.size, fitted.stage2.softness) == ((0.02, 0.13), 0.002)
@@ -42,6 +42,17 @@ def test_auto_settings_follow_the_footage():
     assert resolve(fitted, FootageStatistics()).train.steps == 500
     with pytest.raises(dataclasses.FrozenInstanceError):
         fitted.train.steps = 1
+
+
+def test_an_instance_segmenters_budget_and_sizes_follow_the_footage():
+    start = settings_of("survey")
+    small = SHORT_CLIPS_OF_SMALL_FISH._replace(fish=FishStatistics(0.02, 0.1, 9, median=0.04))
+    fitted, usual = resolve(start, small), resolve(start, FootageStatistics())
+    assert fitted.instances.enabled and resolve(fitted, small) == fitted
+    assert fitted.instances.student_steps == usual.instances.student_steps / 2
+    assert (fitted.instances.windows, usual.instances.windows) == (2, 1)
+    of_video = resolve(start, small._replace(has_video=True))
+    assert usual.student.width < of_video.student.width < fitted.student.width
 
 
 @pytest.mark.parametrize("dataset", ["footage", "demo"])
