@@ -6,15 +6,18 @@ from pathlib import Path
 from fishjax.inference import model_folder
 from fishjax.inference.detector import DetectorPredictor
 from fishjax.inference.instance_segmenter import InstancePredictor
+from fishjax.inference.model_folder import ModelSettings
 from fishjax.inference.predictor import Predictor
 from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.models.variables import Variables
 
 
-def make_predictor(settings: model_folder.ModelSettings, variables: Variables) -> Predictor:
-    if settings.instances:
-        return InstancePredictor(settings, variables)
-    return (DetectorPredictor if settings.head else SegmenterPredictor)(settings, variables)
+def make_segmenter(settings: ModelSettings, variables: Variables) -> SegmenterPredictor:
+    return (InstancePredictor if settings.instances else SegmenterPredictor)(settings, variables)
+
+
+def make_predictor(settings: ModelSettings, variables: Variables) -> Predictor:
+    return (DetectorPredictor if settings.head else make_segmenter)(settings, variables)
 
 
 def load(folder: str | os.PathLike[str]) -> Predictor:

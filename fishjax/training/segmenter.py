@@ -16,8 +16,8 @@ from fishjax.data.datasets import Dataset
 from fishjax.data.frames import Frame, Split
 from fishjax.errors import InputError
 from fishjax.inference import model_folder
+from fishjax.inference.loading import make_segmenter
 from fishjax.inference.model_folder import ModelSettings, StudentSettings
-from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.media.files import digest
 from fishjax.media.workdir import lock_workdir
 from fishjax.models.variables import Variables
@@ -182,7 +182,7 @@ def train_and_score(
         runs.start_run(workdir, settings, UNUSED_SETTINGS, inputs, model)
         trained = recipe(settings, start, data, workdir)
         save(trained, workdir)
-        predictor = SegmenterPredictor(trained.settings, trained.variables)
+        predictor = make_segmenter(trained.settings, trained.variables)
         if val and val.masked:
             evaluation.score_masks(predictor, val.masked, "val", workdir, settings.model.variant)
         else:
