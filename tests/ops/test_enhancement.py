@@ -126,7 +126,8 @@ def test_the_stage_writes_the_kind_that_it_reads_and_scores_pictures(tmp_path):
     write_image(tmp_path / "clear/dive 1/a.bmp", clear)
     times = [Fraction(n, 10) for n in (0, 1, 2, 5, 6)]
     wide = video.VideoHeader(Fraction(10), pixel_shape=Fraction(4, 3))
-    video.write_video(data / "b.MOV", [(time, murky(clear)) for time in times], wide)
+    frames = [(time, murky(clear)) for time in times]
+    video.write_video(data / "b.MOV", frames, wide, keep_size=True)
     flags = {"config": None, "stage": "enhance", "data": data, "workdir": out}
     assert run(f"enhance.reference={tmp_path / 'clear'}", **flags) == 0
 
@@ -134,6 +135,7 @@ def test_the_stage_writes_the_kind_that_it_reads_and_scores_pictures(tmp_path):
     np.testing.assert_allclose(still, np.int32(jax.jit(ops.balance)(murky(clear))), atol=1)
     shots = list(video.read_frames(out / "enhanced/b.MOV.mp4"))
     assert [shot.time for shot in shots] == times
+    assert still.shape == shots[-1].image().shape == clear.shape  # Both of its sides are odd.
     assert video.read_header(out / "enhanced/b.MOV.mp4").pixel_shape == wide.pixel_shape
     assert quality.psnr(shots[-1].image(), still) > 25
     scores = json.loads((out / "metrics.json").read_text())
@@ -173,5 +175,7 @@ def test_pictures_of_any_size_share_one_compilation():
         image = picture(0, (*size, 3)) // np.uint8([4, 2, 2])
         found = enhancing.enhance_image("balance", image)[0]
         assert np.abs(np.int32(found) - jax.jit(ops.balance)(image)).mean() < 0.6
-        compiled.append((enhancing._measured._cache_size(), enhancing._like._cache_size()))
+        compiled.append(
+            (enhancing._statistics._cache_size(), enhancing._enhance_like._cache_size())
+        )
     assert len(set(compiled)) == 1
