@@ -31,6 +31,7 @@ class _Water(NamedTuple):
 
     colour: Colour
     noise: float
+    bright: Colour  # That of the picture's brightest quarter.
 
 
 def _open_water(image: Image) -> _Water:
@@ -40,17 +41,20 @@ def _open_water(image: Image) -> _Water:
     roughness = cv2.resize(detail, blocks, interpolation=cv2.INTER_AREA).ravel()
     smoothest = np.argsort(roughness, kind="stable")[: len(roughness) // 4 + 1]
     colours = cv2.resize(image, blocks, interpolation=cv2.INTER_AREA).reshape(-1, 3)
-    return _Water(colours[smoothest].mean(0), 1.3 * float(roughness[smoothest].mean()))
+    brightest = np.argsort(colours.sum(1), kind="stable")[-len(smoothest) :]
+    noise = 1.3 * float(roughness[smoothest].mean())
+    return _Water(colours[smoothest].mean(0), noise, colours[brightest].mean(0))
 
 
 def _colour_matrix(
-    rng: np.random.Generator, item: Item, behind: Colour, water: Colour
+    rng: np.random.Generator, item: Item, behind: Colour, water: _Water
 ) -> Float[np.ndarray, "3 4"]:
     """Returns the linear map from an item's premultiplied RGBA to its lit and hazy RGB."""
     light = item.lighting
     if item.sprite.water is None:
-        haze, clarity = behind + light.distance * (water - behind), light.clarity
-        illuminant = light.brightness * (haze + light.whiteness * (haze.mean() - haze))
+        haze, clarity = behind + light.distance * (water.colour - behind), light.clarity
+        lit = haze + light.sunlit * (0.6 * water.bright - haze)
+        illuminant = light.brightness * (lit + light.whiteness * (lit.mean() - lit))
         greying = (1 - light.greying) * np.eye(3) + light.greying / 3
         gains, offset = greying * (illuminant / item.sprite.brightness)[:, None], np.zeros(3)
     else:
@@ -116,7 +120,7 @@ def paste_shoals(
         if is_fish and length > 24 and rng.random() < _IN_WEED:
             rgba = _behind_weed(rng, rgba, length)
         behind = np.array(cv2.mean(image[window], mask)[:3])
-        colour = cv2.transform(rgba, _colour_matrix(rng, item, behind, water.colour))
+        colour = cv2.transform(rgba, _colour_matrix(rng, item, behind, water))
         alpha = rgba[..., 3] * (1 / 255)
         noise = cv2.cvtColor(grain[window] * alpha, cv2.COLOR_GRAY2RGB)
         blended = _blend(image[window], colour + noise, alpha)

@@ -10,6 +10,8 @@ import numpy as np
 from fishjax.synth.clutter import Clutter, Kind, log_uniform
 from fishjax.synth.sprites import Pose, Sprite
 
+_NEAR = 0.5  # The share of large fish that are close to the camera, and have almost no haze.
+
 
 @dataclasses.dataclass(frozen=True)
 class ShoalSettings:
@@ -17,7 +19,8 @@ class ShoalSettings:
 
     Attributes:
         length: the range of a fish's length, in pixels.
-        groups: the mean number of groups. Half of them are a lone fish.
+        groups: the mean number of groups.
+        shoal_share: the share of groups that are not a lone fish.
         largest_shoal: the most fish in a group.
         coverage: no group is added once fish cover about this share of the picture.
         clutter: the mean number of things that are not fish.
@@ -27,6 +30,7 @@ class ShoalSettings:
 
     length: tuple[float, float] = (12, 240)
     groups: float = 6
+    shoal_share: float = 0.5
     largest_shoal: int = 100
     coverage: float = 0.25
     clutter: float = 3
@@ -51,6 +55,7 @@ class Lighting(NamedTuple):
         greying: how much of its own colour is lost.
         whiteness: how much whiter its light is than the water's.
         distance: how much its haze has the colour of open water, and not of what is behind it.
+        sunlit: how much it is lit as the picture's bright parts are, and not as what is behind it.
     """
 
     brightness: float
@@ -58,6 +63,7 @@ class Lighting(NamedTuple):
     greying: float
     whiteness: float
     distance: float
+    sunlit: float = 0
 
 
 class Item(NamedTuple):
@@ -92,10 +98,12 @@ def _shoal(
     first, is_mixed = species[rng.integers(len(species))], rng.random() < 0.4
     heading = rng.normal(0, 0.25) if is_own or rng.random() < 0.7 else rng.uniform(-1.6, 1.6)
     facing, disorder = float(rng.choice([-1, 1])), rng.uniform(0.05, 0.5)
-    depth = 1.0 if is_own else log_uniform(rng, 0.65, 1.1)
+    depth = 1.0 if is_own else log_uniform(rng, 0.65, 1.1 if count > 1 else 1.5)
     x, y = rng.uniform(0, size[1]), rng.uniform(0, size[0])
     spread = length * math.sqrt(count - 1) * log_uniform(rng, 0.2, 1)
     shared = _lighting(rng)
+    if rng.random() < _NEAR * min(length / (0.15 * max(size)), 1):
+        shared = shared._replace(clarity=rng.uniform(0.85, 1), sunlit=rng.random())
     for _ in range(count):
         nearness = log_uniform(rng, 0.7, 1.4)
         is_turned = not is_own and rng.random() < disorder
@@ -109,7 +117,9 @@ def _shoal(
         )
         lighting = shared._replace(
             brightness=shared.brightness * rng.uniform(0.85, 1.15),
-            clarity=min(shared.clarity * nearness * rng.uniform(0.85, 1.15), 1),
+            clarity=min(
+                shared.clarity * nearness ** (1 - shared.sunlit) * rng.uniform(0.85, 1.15), 1
+            ),
         )
         sprite = species[rng.integers(len(species))] if is_mixed else first
         yield Item(pose.length * rng.uniform(0.8, 1.2), sprite, pose, lighting)
@@ -126,7 +136,7 @@ def arrange(
             break
         length = log_uniform(rng, *settings.length)
         area, count = 0.22 * length**2, 1
-        if rng.random() < 0.5:
+        if rng.random() < settings.shoal_share:
             count = int(min(log_uniform(rng, 2, settings.largest_shoal), max(room / area, 2)))
         room -= count * area
         is_own = bank.own_fish and rng.random() < settings.own_share

@@ -68,6 +68,24 @@ def make_sprite(rgba: UInt8[np.ndarray, "h w 4"], water: Colour | None = None) -
     return Sprite(mipmap, max(sum(colour) / 3 * 255 / alpha, 5), alpha / 255, water)
 
 
+def with_bands(
+    rng: np.random.Generator, rgba: UInt8[np.ndarray, "h w 4"]
+) -> UInt8[np.ndarray, "h w 4"]:
+    """Returns a fish with a few broad bands of black, white and colour, as many reef fish have.
+
+    A model that has not seen these takes each band for a fish.
+    """
+    y, x = np.indices(rgba.shape[:2], np.float32) / max(rgba.shape) - 0.5
+    along = x + rng.normal(0, 0.25) * y + rng.normal(0, 0.8) * y**2
+    colours = np.array([np.full(3, 8), np.full(3, 250), rng.uniform(0, 255, 3)], np.float32)
+    edges = np.sort(rng.uniform(-0.42, 0.42, rng.integers(1, 8)))
+    order = np.cumsum(rng.choice([1, 2], len(edges) + 1))
+    bands = colours[order % 3 if rng.random() < 0.5 else (order[0] + np.arange(len(order))) % 2]
+    painted = cv2.GaussianBlur(bands[np.searchsorted(edges, along)], (0, 0), rng.uniform(1, 5))
+    skin = rgba[..., :3] + rng.uniform(0.7, 0.95) * (painted - rgba[..., :3])
+    return np.dstack([skin.astype(np.uint8), rgba[..., 3]])
+
+
 def render(sprite: Sprite, pose: Pose, blur: float, size: tuple[int, int]) -> Rendering | None:
     """Returns the sprite as it shows in a picture of `size`, or None if it is outside.
 

@@ -20,7 +20,7 @@ from fishjax.sequences import evenly_spaced
 from fishjax.synth.clutter import make_clutter
 from fishjax.synth.scenes import Scene
 from fishjax.synth.shoals import ShoalSettings, SpriteBank
-from fishjax.synth.sprites import Sprite, make_sprite
+from fishjax.synth.sprites import Sprite, make_sprite, with_bands
 from fishjax.training import calibration, instance_phases, probe
 from fishjax.training.batches.views import (
     View,
@@ -38,6 +38,7 @@ from fishjax.training.segmenter import Model, TrainingData
 # fish that it then finds; and composites with the site's own fish.
 _RANDOM, _AIMED, _OWN = 0.3, 0.25, 0.15
 _CLUTTER = 150  # Different objects.
+_PLAIN_PER_BANDED = 3
 _PROBE_PICTURES = 96
 _MIN_FISH = 10  # Fewer confident fish say nothing of their sizes, and are not pasted.
 
@@ -94,7 +95,8 @@ def measure_fish(views: Sequence[View]) -> FishStatistics | None:
 
 def sprite_bank(rng: np.random.Generator, fish: np.ndarray) -> SpriteBank:
     """Returns sprites of these RGBA fish, and of procedural clutter."""
-    return SpriteBank([make_sprite(one) for one in fish], make_clutter(rng, _CLUTTER))
+    banded = [with_bands(rng, one) for one in fish[::_PLAIN_PER_BANDED]]
+    return SpriteBank([make_sprite(one) for one in (*fish, *banded)], make_clutter(rng, _CLUTTER))
 
 
 def teacher_shoals(settings: Settings, size: tuple[int, int]) -> ShoalSettings:
