@@ -139,7 +139,8 @@ def _instances(
         fitted["instances.student_steps"] = start.train.steps
     if start.train.adapt and footage.fish:
         longest = max(start.student.height, start.student.width)
-        wanted = min(_MEDIAN_FISH_LENGTH / footage.fish.median, 2 * footage.longest_side)
+        sharpest = footage.longest_side * (1 if footage.has_video else 2)
+        wanted = min(_MEDIAN_FISH_LENGTH / footage.fish.median, sharpest)
         factor = min(wanted / longest, _MAX_VIDEO_GROWTH if footage.has_video else 2)
         fitted |= _enlarged(start, "student", factor)
         seen = min(wanted, footage.longest_side) / max(start.model.height, start.model.width)

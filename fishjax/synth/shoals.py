@@ -95,7 +95,7 @@ def _shoal(
 ) -> Iterator[Item]:
     """Yields fish that swim together. Those that are farther away are smaller and hazier."""
     is_own = species[0].water is not None  # Such a fish is already turned and bent.
-    first, is_mixed = species[rng.integers(len(species))], rng.random() < 0.4
+    first, is_mixed = species[int(rng.integers(len(species)))], rng.random() < 0.4
     heading = rng.normal(0, 0.25) if is_own or rng.random() < 0.7 else rng.uniform(-1.6, 1.6)
     facing, disorder = float(rng.choice([-1, 1])), rng.uniform(0.05, 0.5)
     depth = 1.0 if is_own else log_uniform(rng, 0.65, 1.1 if count > 1 else 1.5)
@@ -121,7 +121,7 @@ def _shoal(
                 shared.clarity * nearness ** (1 - shared.sunlit) * rng.uniform(0.85, 1.15), 1
             ),
         )
-        sprite = species[rng.integers(len(species))] if is_mixed else first
+        sprite = species[int(rng.integers(len(species)))] if is_mixed else first
         yield Item(pose.length * rng.uniform(0.8, 1.2), sprite, pose, lighting)
 
 
