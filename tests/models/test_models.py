@@ -85,6 +85,7 @@ def test_an_accelerators_products_are_bfloat16_and_near_a_cpus(platform, monkeyp
 
     wanted = jax.grad(loss)(kernel)
     monkeypatch.setattr(precision, "_mixed_precision", lambda: True)
+    monkeypatch.setattr(precision, "on_cpu", lambda: False)
     np.testing.assert_allclose(jax.grad(loss)(kernel), wanted, atol=0.05 * np.abs(wanted).max())
     text = jax.jit(jax.grad(loss)).trace(kernel).lower(lowering_platforms=(platform,)).as_text()
     assert all("bf16" in line for line in text.splitlines() if "dot_general" in line)

@@ -1,4 +1,4 @@
-"""Attention as a GPU runs it. Without a GPU, XLA stands in for cuDNN behind JAX's own checks."""
+"""Mixed precision. Without a GPU, XLA stands in for cuDNN behind JAX's own checks."""
 
 import jax
 import jax.numpy as jnp
@@ -45,3 +45,20 @@ def test_gpu_attention_and_its_gradients_match_float32(
     for ours, exact in zip(jax.jit(output_and_gradients)(*inputs), wanted, strict=True):
         np.testing.assert_allclose(ours, exact, atol=0.03 * np.abs(exact).max())
     assert implementations == [expected]
+
+
+def test_a_cpu_rounds_only_inside_the_context_and_only_if_it_has_bfloat16(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(1, 6, 2, 8)).astype(np.float32)
+
+    def layer():
+        return precision.attend(precision.matmul(x, x[0, :4].reshape(8, 8) / 3), x, x)
+
+    monkeypatch.setattr(precision, "on_cpu", lambda: True)
+    monkeypatch.setattr(precision, "_has_cudnn", lambda: False)
+    monkeypatch.setitem(precision.__cpu_features__, "AVX512BF16", False)
+    exact = layer()
+    with precision.bfloat16_on_cpu():
+        np.testing.assert_array_equal(layer(), exact)
+        precision.__cpu_features__["AVX512BF16"] = True
+        assert 0 < np.abs(layer() - exact).max() < 0.05
+    np.testing.assert_array_equal(layer(), exact)

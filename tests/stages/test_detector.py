@@ -14,6 +14,7 @@ from orbax.checkpoint.experimental import v1 as ocp
 import fishjax
 from fishjax import ops
 from fishjax.data.datasets import Dataset
+from fishjax.inference.model_folder import read_variables
 from fishjax.media.files import write_file
 from fishjax.media.images import write_image
 from fishjax.media.video import VideoHeader, write_video
@@ -172,7 +173,7 @@ def test_the_feature_module_feeds_the_detector_alike_on_any_devices(labelled, tm
     np.testing.assert_allclose(losses(three, "dae")[:5], losses(one, "dae")[:5], rtol=1e-4)
 
     clustered = checkpoint(one, "cluster")
-    variables = fishjax.load(one).variables
+    variables = read_variables(one / "model")
     stem = "variables.params.encoder.stem.kernel"
     np.testing.assert_array_equal(variables["params"]["encoder"]["stem"]["kernel"], clustered[stem])
     np.testing.assert_allclose(

@@ -154,6 +154,7 @@ def test_footage_with_no_empty_frame_gives_a_usable_model(dataset, tmp_path):
     assert iou(tmp_path) > LEARNED
 
 
+@pytest.mark.slow
 def test_the_papers_segformer_b4_takes_a_step(dataset, tmp_path):
     small = (
         "model.height=32",
