@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.special import expit, logit
 
 from fishjax.inference.outlines import outline_length, trace_outline
@@ -13,7 +13,8 @@ from fishjax.models.instances import CENTRE, FISH, LOG_SIZE, OFFSET, InstanceMap
 from fishjax.structures import MIN_SCORE, Instances
 
 _UPSAMPLING = 4  # Outlines are traced on a grid this many times finer than the maps.
-_MIN_PART = 0.15  # A box with less of another's area is too small to be a part of that fish.
+_WINDOW_MARGIN = 0.35  # A fish's cells may lie this share of its predicted box outside that box.
+_SADDLE_SAMPLES = 9  # Points on the line between two peaks.
 
 type Corners = Float[np.ndarray, "*n 4"]  # Left, top, right and bottom, in cells.
 type Window = tuple[slice, slice]
@@ -28,11 +29,13 @@ class DecodeSettings:
         most: the most fish in a picture.
         min_peak: a lower peak of the centre map, or one that could not score this, is passed over.
         nms_iou: of two boxes that overlap by more, the one with the weaker centre goes.
-        part_overlap: so it does if more than this share of the smaller box is in the larger.
+        saddle: so it does if the centre map never dips below this share of it between the two.
         vote_iou: the cells whose boxes overlap a fish's by more are averaged into its box.
         assign_iou: a cell belongs to no fish unless its box overlaps that fish's by this much.
         full_agreement: a fish whose cells' boxes overlap its own by less, on average, scores lower.
         full_fill: so does a fish whose cells fill less of its box.
+        full_side: and a fish whose box is smaller than a square of this many cells a side.
+        usual_side: the side, at most `full_side`, at which a score does not depend on size.
         box_margin: a box grows by this share on each side, since faint fins are often left out.
         fast_bias: is added to the logit of the `fast` variant's scores, to calibrate its counts.
         accurate_bias: the same for the `accurate` variant.
@@ -42,12 +45,14 @@ class DecodeSettings:
     most: int = 1000
     min_peak: float = 0.1
     nms_iou: float = 0.5
-    part_overlap: float = 0.7
+    saddle: float = 0.7
     vote_iou: float = 0.55
     assign_iou: float = 0.1
     full_agreement: float = 0.75
     full_fill: float = 0.35
-    box_margin: float = 0.04
+    full_side: float = 10.0
+    usual_side: float = 10.0
+    box_margin: float = 0.02
     fast_bias: float = 0.0
     accurate_bias: float = 0.0
 
@@ -101,33 +106,29 @@ def _iou(boxes: Corners, box: Corners) -> Float[np.ndarray, "*n"]:
 
 def _window(box: Corners, row: int, column: int, grid: tuple[int, ...]) -> Window:
     """Returns the cells in and just around a box, and the one that predicted it."""
-    margin = 0.1 * (box[2:] - box[:2]) + 1
+    margin = _WINDOW_MARGIN * (box[2:] - box[:2]) + 1
     first = np.clip(box[:2] - margin, 0, (column, row)).astype(int)
     last = np.clip(box[2:] + margin, (column, row), (grid[1] - 1, grid[0] - 1)).astype(int)
     return slice(first[1], last[1] + 1), slice(first[0], last[0] + 1)
 
 
-def _without_parts(boxes: Corners, order: list[int], limit: float) -> list[int]:
-    """Returns `order` without each box that mostly holds, or is mostly in, an earlier one.
+def _prominent(
+    centre: Float[np.ndarray, "h w"], cells: Int[np.ndarray, "n 2"], boxes: Corners, saddle: float
+) -> Bool[np.ndarray, " n"]:
+    """Returns whether the centre map dips between each peak and every earlier one that it touches.
 
-    Such a box is a fish's head or tail. One of a very different size is another fish, and stays.
+    The middle of a large fish is a broad hill, with several small peaks on it.
     """
-    chosen = boxes[order]
-    sides = np.minimum(chosen[:, None, 2:], chosen[:, 2:]) - np.maximum(
-        chosen[:, None, :2], chosen[:, :2]
-    )
-    areas = (chosen[:, 2:] - chosen[:, :2]).prod(1)
-    smaller, larger = np.minimum.outer(areas, areas), np.maximum.outer(areas, areas)
-    is_part = (sides.clip(0).prod(-1) > limit * smaller) & (smaller > _MIN_PART * larger)
-    kept: list[int] = []
-    for position in range(len(order)):
-        if not is_part[position, kept].any():
-            kept.append(position)
-    return [order[position] for position in kept]
+    starts = np.maximum(boxes[:, None, :2], boxes[:, :2])
+    ends = np.minimum(boxes[:, None, 2:], boxes[:, 2:])
+    weaker, stronger = np.nonzero(np.tril((ends > starts).all(-1), -1))
+    lines = np.rint(np.linspace(cells[weaker], cells[stronger], _SADDLE_SAMPLES)).astype(int)
+    heights = centre[lines[..., 0], lines[..., 1]]
+    return ~np.isin(np.arange(len(cells)), weaker[heights.min(0) > saddle * heights[0]])
 
 
 def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
-    """Returns a fish for each peak of the centre map that no stronger peak's box repeats.
+    """Returns a fish for each prominent peak of the centre map whose box repeats no stronger one's.
 
     Each cell goes to the fish whose box is most like the one that the cell predicts. A score is
     the geometric mean of the peak and of its cells' probability of fish. It is lowered where
@@ -143,8 +144,10 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
     peaks, boxes = centre[rows, columns], _cell_boxes(maps)
     proposed = boxes[rows, columns]
     rectangles = np.hstack([proposed[:, :2], proposed[:, 2:] - proposed[:, :2]]).tolist()
-    kept = cv2.dnn.NMSBoxes(rectangles, peaks.tolist(), 0, settings.nms_iou, top_k=settings.most)
-    kept = _without_parts(proposed, list(kept), settings.part_overlap)
+    apart = cv2.dnn.NMSBoxes(rectangles, peaks.tolist(), 0, settings.nms_iou, top_k=settings.most)
+    kept = np.array(apart, int)
+    cells = np.stack([rows, columns], 1)[kept]
+    kept = kept[_prominent(centre, cells, proposed[kept], settings.saddle)]
 
     owners, best = np.zeros(grid, np.int32), np.zeros(grid, np.float32)
     corners, windows, overlaps = [], [], []
@@ -173,14 +176,28 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
     return Decoded(clipped, scores, owners, windows, maps[..., FISH])
 
 
+def box_sides(decoded: Decoded, settings: DecodeSettings) -> Float[np.ndarray, " n"]:
+    """Returns the side of a square as large as each box, in cells, up to `full_side`."""
+    areas = (decoded.corners[:, 2:] - decoded.corners[:, :2]).prod(1)
+    return np.sqrt(areas).clip(1, settings.full_side)
+
+
+def weigh_by_size(decoded: Decoded, settings: DecodeSettings) -> Float[np.ndarray, " n"]:
+    """Returns the scores with their odds in proportion to `box_sides`.
+
+    A speck shows little that tells it from debris, however sure the network is of each cell.
+    """
+    return expit(logit(decoded.scores) + np.log(box_sides(decoded, settings) / settings.usual_side))
+
+
 def to_instances(
-    decoded: Decoded, size: tuple[int, ...], margin: float = 0, bias: float = 0
+    decoded: Decoded, size: tuple[int, ...], settings: DecodeSettings, bias: float = 0
 ) -> Instances:
     """Returns the fish with their outlines, best first, in pixels of a picture of `size`.
 
-    `margin` and `bias` are those of `DecodeSettings`.
+    `bias` is added to the logit of each score. A box grows to hold its fish's outline.
     """
-    scores = expit(logit(decoded.scores) + bias)
+    scores = expit(logit(weigh_by_size(decoded, settings)) + bias)
     scale = np.divide(size[1::-1], decoded.owners.shape[::-1])
     order = np.argsort(-scores, kind="stable")
     order = order[scores[order] >= MIN_SCORE]
@@ -194,7 +211,11 @@ def to_instances(
         outlines.append((outline * scale).astype(np.float32))
         areas.append(np.count_nonzero(mask) * scale.prod() / _UPSAMPLING**2)
     corners = decoded.corners[order] * np.tile(scale, 2)
-    growth = margin * (corners[:, 2:] - corners[:, :2])
+    extents = np.reshape([(x.min(0), x.max(0)) for x in outlines], (-1, 2, 2))
+    corners = np.hstack(
+        [np.minimum(corners[:, :2], extents[:, 0]), np.maximum(corners[:, 2:], extents[:, 1])]
+    )
+    growth = settings.box_margin * (corners[:, 2:] - corners[:, :2])
     corners = np.clip(corners + np.hstack([-growth, growth]), 0, size[1::-1] * 2)
     return Instances(
         boxes=np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).astype(np.float32),

@@ -60,7 +60,7 @@ class InstancePredictor(SegmenterPredictor):
         assert constants
         bias = constants.fast_bias if self.variant == "fast" else constants.accurate_bias
         decoded = instance_decoding.decode(maps, constants)
-        found = instance_decoding.to_instances(decoded, size, constants.box_margin, bias)
+        found = instance_decoding.to_instances(decoded, size, constants, bias)
         return expit(maps[..., FISH]), found
 
     def maps(self, image: images.Rgb, plate: Picture | None = None) -> np.ndarray:

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from fishjax.inference.instance_decoding import blend, decode
+from fishjax.inference.instance_decoding import (
+    Decoded,
+    DecodeSettings,
+    blend,
+    box_sides,
+    decode,
+    weigh_by_size,
+)
 from fishjax.inference.instance_segmenter import student_maps
 from fishjax.inference.model_folder import ModelSettings
 from fishjax.models.student import MULTIPLE
@@ -34,15 +41,24 @@ def score_bias(scores: np.ndarray, count: float) -> float:
     return round(-float(logit(np.clip(threshold, least, _THRESHOLDS[1]))), 3)
 
 
+def _with_usual_side(settings: DecodeSettings, found: Sequence[Decoded]) -> DecodeSettings:
+    """Returns the settings that leave the score of a fish of the site's median size as it is."""
+    sides = np.concatenate([box_sides(x, settings)[x.scores > 0.5] for x in found])
+    if len(sides) < _MIN_FISH:
+        return settings
+    return dataclasses.replace(settings, usual_side=round(float(np.median(sides)), 2))
+
+
 def calibrate(
     model: ModelSettings,
     student: Variables | None,
     examples: Sequence[tuple[Scene, np.ndarray]],
     count: float,
 ) -> ModelSettings:
-    """Returns the settings with which each variant finds `count` fish in some scenes.
+    """Returns the settings with which each variant finds as many fish as some scenes likely hold.
 
-    Each scene comes with the teacher's maps of it.
+    That is the sum of the student's scores, since it sees smaller fish than the teacher does. With
+    no student it is `count`. Each scene comes with the teacher's maps of it.
     """
     assert model.instances
     height, width = (max(round(side / MULTIPLE), 1) * MULTIPLE for side in model.size)
@@ -56,8 +72,12 @@ def calibrate(
             "fast_bias": fast,
             "accurate_bias": [blend(*x, model.teacher_weight) for x in pairs],
         }
+    found = {name: [decode(x, model.instances) for x in own] for name, own in maps.items()}
+    if student is not None:
+        count = sum(x.scores.sum() for x in found["fast_bias"])
+    settings = _with_usual_side(model.instances, found["accurate_bias"])
     biases: dict[str, Any] = {
-        name: score_bias(np.concatenate([decode(x, model.instances).scores for x in own]), count)
-        for name, own in maps.items()
+        name: score_bias(np.concatenate([weigh_by_size(x, settings) for x in own]), count)
+        for name, own in found.items()
     }
-    return dataclasses.replace(model, instances=dataclasses.replace(model.instances, **biases))
+    return dataclasses.replace(model, instances=dataclasses.replace(settings, **biases))
