@@ -34,7 +34,7 @@ class DecodeSettings:
         assign_iou: a cell belongs to no fish unless its box overlaps that fish's by this much.
         full_agreement: a fish whose cells' boxes overlap its own by less, on average, scores lower.
         full_fill: so does a fish whose cells fill less of its box.
-        full_side: and a fish whose box is smaller than a square of this many cells a side.
+        full_side: and a fish whose box is smaller than a square of this many pixels of the source.
         usual_side: the side, at most `full_side`, at which a score does not depend on size.
         box_margin: a box grows by this share on each side, since faint fins are often left out.
         fast_bias: is added to the logit of the `fast` variant's scores, to calibrate its counts.
@@ -50,8 +50,8 @@ class DecodeSettings:
     assign_iou: float = 0.1
     full_agreement: float = 0.75
     full_fill: float = 0.35
-    full_side: float = 10.0
-    usual_side: float = 10.0
+    full_side: float = 30.0
+    usual_side: float = 30.0
     box_margin: float = 0.02
     fast_bias: float = 0.0
     accurate_bias: float = 0.0
@@ -176,18 +176,20 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
     return Decoded(clipped, scores, owners, windows, maps[..., FISH])
 
 
-def box_sides(decoded: Decoded, settings: DecodeSettings) -> Float[np.ndarray, " n"]:
-    """Returns the side of a square as large as each box, in cells, up to `full_side`."""
-    areas = (decoded.corners[:, 2:] - decoded.corners[:, :2]).prod(1)
-    return np.sqrt(areas).clip(1, settings.full_side)
+def box_sides(decoded: Decoded, cell: float) -> Float[np.ndarray, " n"]:
+    """Returns the side of a square as large as each box, if a cell's side is `cell` pixels."""
+    return cell * np.sqrt((decoded.corners[:, 2:] - decoded.corners[:, :2]).prod(1))
 
 
-def weigh_by_size(decoded: Decoded, settings: DecodeSettings) -> Float[np.ndarray, " n"]:
-    """Returns the scores with their odds in proportion to `box_sides`.
+def weigh_by_size(
+    decoded: Decoded, cell: float, settings: DecodeSettings
+) -> Float[np.ndarray, " n"]:
+    """Returns the scores with their odds in proportion to `box_sides`, up to `full_side`.
 
-    A speck shows little that tells it from debris, however sure the network is of each cell.
+    A speck has too few pixels to tell it from debris, however sure the network is of each cell.
     """
-    return expit(logit(decoded.scores) + np.log(box_sides(decoded, settings) / settings.usual_side))
+    sides = box_sides(decoded, cell).clip(1, settings.full_side)
+    return expit(logit(decoded.scores) + np.log(sides / settings.usual_side))
 
 
 def to_instances(
@@ -197,8 +199,8 @@ def to_instances(
 
     `bias` is added to the logit of each score. A box grows to hold its fish's outline.
     """
-    scores = expit(logit(weigh_by_size(decoded, settings)) + bias)
     scale = np.divide(size[1::-1], decoded.owners.shape[::-1])
+    scores = expit(logit(weigh_by_size(decoded, scale.mean(), settings)) + bias)
     order = np.argsort(-scores, kind="stable")
     order = order[scores[order] >= MIN_SCORE]
     outlines, areas = [], []

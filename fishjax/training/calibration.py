@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -23,8 +23,19 @@ from fishjax.synth.scenes import Scene
 from fishjax.training.batches.views import View
 
 _MAX_VIEWS = 128
-_THRESHOLDS = 0.35, 0.7  # The range of raw scores that may become 0.5.
+_THRESHOLDS = 0.3, 0.7  # The range of raw scores that may become 0.5.
 _MIN_FISH = 10  # With fewer over 0.5 the footage may have none, so its scores are not raised.
+
+
+class Example(NamedTuple):
+    scene: Scene
+    teacher_maps: np.ndarray
+    width: float  # The scene's, in pixels of its source.
+
+
+class _Found(NamedTuple):
+    fish: Decoded
+    cell: float  # The side of a cell, in pixels of the source.
 
 
 def nearest_in_scale(views: Sequence[View], span: int) -> list[int]:
@@ -41,43 +52,49 @@ def score_bias(scores: np.ndarray, count: float) -> float:
     return round(-float(logit(np.clip(threshold, least, _THRESHOLDS[1]))), 3)
 
 
-def _with_usual_side(settings: DecodeSettings, found: Sequence[Decoded]) -> DecodeSettings:
+def _with_usual_side(settings: DecodeSettings, found: Sequence[_Found]) -> DecodeSettings:
     """Returns the settings that leave the score of a fish of the site's median size as it is."""
-    sides = np.concatenate([box_sides(x, settings)[x.scores > 0.5] for x in found])
+    sides = np.concatenate([box_sides(fish, cell)[fish.scores > 0.5] for fish, cell in found])
     if len(sides) < _MIN_FISH:
         return settings
-    return dataclasses.replace(settings, usual_side=round(float(np.median(sides)), 2))
+    usual = float(np.clip(np.median(sides), 1, settings.full_side))
+    return dataclasses.replace(settings, usual_side=round(usual, 1))
 
 
 def calibrate(
     model: ModelSettings,
     student: Variables | None,
-    examples: Sequence[tuple[Scene, np.ndarray]],
-    count: float,
+    examples: Sequence[Example],
+    count: float | None,
 ) -> ModelSettings:
-    """Returns the settings with which each variant finds as many fish as some scenes likely hold.
+    """Returns the settings with which each variant finds `count` fish in the examples.
 
-    That is the sum of the student's scores, since it sees smaller fish than the teacher does. With
-    no student it is `count`. Each scene comes with the teacher's maps of it.
+    With no `count` it is the sum of the student's scores, which sees smaller fish than the teacher.
     """
     assert model.instances
-    height, width = (max(round(side / MULTIPLE), 1) * MULTIPLE for side in model.size)
-    maps = {"accurate_bias": [teacher for _, teacher in examples]}
+    maps = {"accurate_bias": [example.teacher_maps for example in examples]}
     if student is not None:
+        height, width = (max(round(side / MULTIPLE), 1) * MULTIPLE for side in model.size)
         fast = [
-            student_maps(model, student, s.image, s.plate, (height, width)) for s, _ in examples
+            student_maps(model, student, s.image, s.plate, (height, width)) for s, *_ in examples
         ]
         pairs = zip(fast, maps["accurate_bias"], strict=True)
         maps = {
             "fast_bias": fast,
             "accurate_bias": [blend(*x, model.teacher_weight) for x in pairs],
         }
-    found = {name: [decode(x, model.instances) for x in own] for name, own in maps.items()}
-    if student is not None:
-        count = sum(x.scores.sum() for x in found["fast_bias"])
+    found = {
+        name: [
+            _Found(decode(x, model.instances), example.width / x.shape[1])
+            for example, x in zip(examples, own, strict=True)
+        ]
+        for name, own in maps.items()
+    }
+    if count is None:
+        count = sum(fish.scores.sum() for fish, _ in found["fast_bias"])
     settings = _with_usual_side(model.instances, found["accurate_bias"])
     biases: dict[str, Any] = {
-        name: score_bias(np.concatenate([weigh_by_size(x, settings) for x in own]), count)
+        name: score_bias(np.concatenate([weigh_by_size(*x, settings) for x in own]), count)
         for name, own in found.items()
     }
     return dataclasses.replace(model, instances=dataclasses.replace(settings, **biases))

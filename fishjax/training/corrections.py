@@ -82,7 +82,10 @@ def train_on_labels(
         train: runs a phase.
     """
     assert model.settings.instances
-    as_drawn = dataclasses.replace(model.settings.instances, box_margin=0.0)
+    # People's labels show how loose a box should be, and how small a fish is to be counted.
+    as_drawn = dataclasses.replace(
+        model.settings.instances, box_margin=0.0, full_side=1.0, usual_side=1.0
+    )
     saved = dataclasses.replace(model.settings, supervised=True, instances=as_drawn)
     pool = settings.instances.pool
     rng, zoom = np.random.default_rng(settings.seed), settings.train.crop_zoom
@@ -118,8 +121,11 @@ def train_on_labels(
         )
     real = [example for index, example in enumerate(examples) if index % 4] or examples
     maps = instance_phases.predict_maps(saved, teacher, real)
-    seen = [(scene, own) for (scene, _), own in zip(real, maps, strict=True)]
-    count = sum(len(set(np.unique(scene.ids)) - {0, scenes.IGNORED}) for scene, _ in seen)
+    seen = [
+        calibration.Example(scene, own, scene.size[1])
+        for (scene, _), own in zip(real, maps, strict=True)
+    ]
+    count = sum(len(set(np.unique(scene.ids)) - {0, scenes.IGNORED}) for scene, _ in real)
     return Model(calibration.calibrate(saved, variables.get("student"), seen, count), variables)
 
 

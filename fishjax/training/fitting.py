@@ -71,13 +71,13 @@ def motion_mask(frame: Frame) -> Mask:
 
 
 def measure_footage(frames: list[Frame], in_full: bool) -> FootageStatistics:
-    """Returns whether the footage is short and, `in_full`, its quality and its moving fish."""
+    """Returns the footage's size, whether it is short and, `in_full`, its quality and its moving fish."""
     plates = [frame.read_plate for frame in frames]
     is_short = len(set(plates)) <= _FEW_CLIPS and plates.count(None) < len(plates) / 5
-    if not in_full:
-        return FootageStatistics(is_short)
-    has_video = any(frame.video for frame in frames)
     sides = [max(image_size(f.read_image(), f.name)) for f in evenly_spaced(frames, 9)]
+    if not in_full:
+        return FootageStatistics(is_short, longest_side=float(np.median(sides)))
+    has_video = any(frame.video for frame in frames)
     fish = measure_fish(motion_mask(f) for f in frames if f.read_plate and not f.empty)
     return FootageStatistics(
         is_short,

@@ -189,7 +189,10 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
     if model.initial_student is not None:
         wanted = settings.student
         student = StudentSettings(wanted.encoder, wanted.height, wanted.width)
-        saved, span = dataclasses.replace(saved, student=student), max(student.size)
+        # A teacher that sees fewer pixels than its student would outvote it on small fish.
+        weight = round(saved.teacher_weight * min(span / max(student.size), 1) ** 2, 2)
+        saved = dataclasses.replace(saved, student=student, teacher_weight=weight)
+        span = max(student.size)
         variables["plates"] = np.zeros((0, *student.size, 3), np.uint8)
         variables["student"] = instance_phases.train_student(
             settings,
@@ -200,7 +203,11 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
             student_shoals(settings, span, fish),
             instance_phases.trainer(settings, workdir),
         )
-    chosen = calibration.nearest_in_scale(labels.views, span)
-    examples = [(labels.views[index].scene, labels.maps[index]) for index in chosen]
-    count = sum(labels.expected[index] for index in chosen)
+    chosen, longest = calibration.nearest_in_scale(labels.views, span), data.statistics.longest_side
+    examples = [
+        calibration.Example(view.scene, labels.maps[index], view.extent[0] * longest)
+        for index in chosen
+        for view in [labels.views[index]]
+    ]
+    count = None if saved.student else sum(labels.expected[index] for index in chosen)
     return Model(calibration.calibrate(saved, variables.get("student"), examples, count), variables)

@@ -9,6 +9,7 @@ from fishjax.synth import scenes
 from fishjax.training.objectives.instances import make_targets
 
 SIZE = 160, 240
+TIGHT = DecodeSettings(box_margin=0, usual_side=8)
 
 
 def ovals(boxes):
@@ -25,20 +26,20 @@ def perfect_maps(boxes):
 
 
 def found(maps, size=SIZE):
-    fish = to_instances(decode(maps, DecodeSettings()), size).over(0.5)
+    fish = to_instances(decode(maps, TIGHT), size, TIGHT).over(0.5)
     return fish.select(np.argsort(fish.boxes[:, 0]))
 
 
 @given(st.integers(0, 100), st.integers(0, 80), st.integers(12, 120), st.integers(8, 70))
 def test_the_targets_of_one_fish_decode_to_its_box(x, y, width, height):
     fish = found(perfect_maps([(x, y, width, height)]))
-    np.testing.assert_allclose(fish.boxes, [(x, y, width, height)], atol=0.1)
+    np.testing.assert_allclose(fish.boxes, [(x, y, width, height)], atol=4)  # A cell.
 
 
 def test_fish_that_overlap_are_counted_and_outlined_one_by_one():
     boxes = [(20, 40, 80, 36), (70, 50, 80, 36), (120, 36, 70, 40), (150, 70, 14, 10)]
     fish = found(perfect_maps(boxes))
-    np.testing.assert_allclose(fish.boxes, boxes, atol=0.5)
+    np.testing.assert_allclose(fish.boxes, boxes, atol=4)
     visible = np.bincount(ovals(boxes).ids.ravel())[1:]
     np.testing.assert_allclose(fish.areas, visible, rtol=0.15, atol=30)
     for (x, y, width, height), outline in zip(boxes, fish.outlines, strict=True):
@@ -51,6 +52,23 @@ def test_maps_on_another_grid_give_the_same_fish_at_any_picture_size():
 
 
 def test_empty_water_has_no_fish():
-    fish = to_instances(decode(perfect_maps([]), DecodeSettings()), SIZE)
+    fish = to_instances(decode(perfect_maps([]), TIGHT), SIZE, TIGHT)
     assert fish.boxes.shape == (0, 4)
     assert fish.outlines == []
+
+
+def test_a_second_peak_is_a_fish_only_if_the_centre_map_dips_before_it():
+    maps = perfect_maps([(20, 40, 160, 60)])
+    maps[17, 30, 1:] = logit(0.9), 0, 0, np.log(12), np.log(8)  # A part, which NMS would keep.
+    assert len(found(maps).boxes) == 1
+    maps[:, 28, 1] = logit(0.05)
+    assert len(decode(maps, TIGHT).scores) > 1
+
+
+def test_a_speck_scores_less_than_the_same_fish_in_a_larger_picture():
+    maps = perfect_maps([(40, 40, 20, 12)])
+    maps[..., 1] = np.minimum(maps[..., 1], 0)
+    decoded, settings = decode(maps, DecodeSettings()), DecodeSettings()
+    sizes = SIZE, (480, 720), (960, 1440)
+    speck, clear, large = (to_instances(decoded, size, settings).scores[0] for size in sizes)
+    assert speck < clear == large
