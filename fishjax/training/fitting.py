@@ -71,7 +71,7 @@ def motion_mask(frame: Frame) -> Mask:
 
 
 def measure_footage(frames: list[Frame], in_full: bool) -> FootageStatistics:
-    """Returns the footage's size, whether it is short and, `in_full`, its quality and its moving fish."""
+    """Returns the footage's size, whether it is short and, `in_full`, its quality and its fish."""
     plates = [frame.read_plate for frame in frames]
     is_short = len(set(plates)) <= _FEW_CLIPS and plates.count(None) < len(plates) / 5
     sides = [max(image_size(f.read_image(), f.name)) for f in evenly_spaced(frames, 9)]
