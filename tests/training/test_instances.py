@@ -152,6 +152,11 @@ def test_a_mask_is_shared_out_among_boxes_and_an_empty_box_still_holds_a_fish():
 
 def test_calibration_meets_a_count_but_makes_no_fish_of_faint_marks():
     scores = np.linspace(0.1, 0.9, 81)
-    for count in 25, 50:
+    for count in 40, 50:
         assert np.sum(logit(scores) + calibration.score_bias(scores, count) > 0) == count
     assert calibration.score_bias(np.full(30, 0.4), 12) == 0
+
+
+def test_calibration_drops_no_clear_fish_because_their_scores_sum_to_fewer():
+    scores = np.linspace(0.6, 0.85, 40)
+    assert np.all(logit(scores) + calibration.score_bias(scores, scores.sum()) > 0)
