@@ -30,15 +30,23 @@ def found(maps, size=SIZE):
     return fish.select(np.argsort(fish.boxes[:, 0]))
 
 
+def voted_boxes(maps):
+    """In pixels, from left to right, before they grow to hold their outlines."""
+    corners = 4 * decode(maps, TIGHT).corners
+    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])[np.argsort(corners[:, 0])]
+
+
 @given(st.integers(0, 100), st.integers(0, 80), st.integers(12, 120), st.integers(8, 70))
 def test_the_targets_of_one_fish_decode_to_its_box(x, y, width, height):
-    fish = found(perfect_maps([(x, y, width, height)]))
-    np.testing.assert_allclose(fish.boxes, [(x, y, width, height)], atol=4)  # A cell.
+    maps = perfect_maps([(x, y, width, height)])
+    np.testing.assert_allclose(voted_boxes(maps), [(x, y, width, height)], atol=0.1)
+    np.testing.assert_allclose(found(maps).boxes, [(x, y, width, height)], atol=4)  # A cell.
 
 
 def test_fish_that_overlap_are_counted_and_outlined_one_by_one():
     boxes = [(20, 40, 80, 36), (70, 50, 80, 36), (120, 36, 70, 40), (150, 70, 14, 10)]
     fish = found(perfect_maps(boxes))
+    np.testing.assert_allclose(voted_boxes(perfect_maps(boxes)), boxes, atol=0.5)
     np.testing.assert_allclose(fish.boxes, boxes, atol=4)
     visible = np.bincount(ovals(boxes).ids.ravel())[1:]
     np.testing.assert_allclose(fish.areas, visible, rtol=0.15, atol=30)
@@ -60,7 +68,8 @@ def test_empty_water_has_no_fish():
 def test_a_second_peak_is_a_fish_only_if_the_centre_map_dips_before_it():
     maps = perfect_maps([(20, 40, 160, 60)])
     maps[17, 30, 1:] = logit(0.9), 0, 0, np.log(12), np.log(8)  # A part, which NMS would keep.
-    assert len(found(maps).boxes) == 1
+    assert len(decode(maps, DecodeSettings(saddle=1)).scores) == 2
+    assert len(decode(maps, TIGHT).scores) == len(found(maps).boxes) == 1
     maps[:, 28, 1] = logit(0.05)
     assert len(decode(maps, TIGHT).scores) > 1
 

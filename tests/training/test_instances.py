@@ -154,6 +154,7 @@ def test_calibration_meets_a_count_but_makes_no_fish_of_faint_marks():
     scores = np.linspace(0.1, 0.9, 81)
     for count in 40, 50:
         assert np.sum(logit(scores) + calibration.score_bias(scores, count) > 0) == count
+    assert np.sum(logit(scores) + calibration.score_bias(scores, 25, most=0.7) > 0) == 25
     assert calibration.score_bias(np.full(30, 0.4), 12) == 0
 
 
