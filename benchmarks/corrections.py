@@ -8,8 +8,6 @@ The site and the scorer are as for `benchmarks.sites`. This is the fine-tuning t
 
 import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.naming import read_truth
-from benchmarks.sites import survey
+from benchmarks.sites import score, survey
 from fishjax.config.loading import default_settings
 from fishjax.media.images import decode_image
 from fishjax.sequences import evenly_spaced
@@ -57,9 +55,7 @@ def main() -> None:
         _copy_stills(args.site, evenly_spaced(others, args.scored), scratch)
         for title, model in ("before", args.model), ("after", learned):
             survey(scratch / "footage", scratch / title, [f"--model={model}"])
-            paths = str(scratch / title), str(scratch / "truth.csv")
-            scores = subprocess.check_output([sys.executable, args.scorer, *paths], text=True)
-            print(title, scores, end="", flush=True)
+            print(title, score(args.scorer, scratch / title, scratch / "truth.csv"), flush=True)
 
 
 if __name__ == "__main__":

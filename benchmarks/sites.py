@@ -32,6 +32,10 @@ def survey(footage: Path, workdir: Path, flags: list[str]) -> dict[str, float]:
     return {name: round(value, 1) for name, value in result.items()}
 
 
+def score(scorer: str, workdir: Path, truth: Path) -> dict[str, float]:
+    return json.loads(subprocess.check_output([sys.executable, scorer, workdir, truth]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sites", nargs="+")
@@ -43,8 +47,7 @@ def main() -> None:
         site = Path(folder)
         workdir = arguments.workdir / site.name
         costs = survey(Path(footage or site / "footage"), workdir, flags)
-        scorer = [sys.executable, arguments.scorer, str(workdir), str(site / "truth.csv")]
-        scores = json.loads(subprocess.check_output(scorer))
+        scores = score(arguments.scorer, workdir, site / "truth.csv")
         print(site.name, json.dumps(scores | costs), flush=True)
 
 

@@ -75,14 +75,15 @@ def measure_footage(frames: list[Frame], in_full: bool) -> FootageStatistics:
     plates = [frame.read_plate for frame in frames]
     is_short = len(set(plates)) <= _FEW_CLIPS and plates.count(None) < len(plates) / 5
     sides = [max(image_size(f.read_image(), f.name)) for f in evenly_spaced(frames, 9)]
+    longest_side = float(np.median(sides))
     if not in_full:
-        return FootageStatistics(is_short, longest_side=float(np.median(sides)))
+        return FootageStatistics(is_short, longest_side=longest_side)
     has_video = any(frame.video for frame in frames)
     fish = measure_fish(motion_mask(f) for f in frames if f.read_plate and not f.empty)
     return FootageStatistics(
         is_short,
         has_video=has_video,
-        longest_side=float(np.median(sides)),
+        longest_side=longest_side,
         fish=fish,
         **picture_quality(frames),
     )

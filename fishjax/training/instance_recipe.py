@@ -203,11 +203,13 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
             student_shoals(settings, span, fish),
             instance_phases.trainer(settings, workdir),
         )
-    chosen, longest = calibration.nearest_in_scale(labels.views, span), data.statistics.longest_side
+    views, longest = labels.views, data.statistics.longest_side
+    chosen = calibration.nearest_in_scale(views, span)
     examples = [
-        calibration.Example(view.scene, labels.maps[index], view.extent[0] * longest)
+        calibration.Example(
+            views[index].scene, labels.maps[index], views[index].extent[0] * longest
+        )
         for index in chosen
-        for view in [labels.views[index]]
     ]
     count = None if saved.student else sum(labels.expected[index] for index in chosen)
     return Model(calibration.calibrate(saved, variables.get("student"), examples, count), variables)
