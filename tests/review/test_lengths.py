@@ -55,10 +55,23 @@ def test_points_are_dragged_and_a_missed_fish_is_measured_and_undone(
             expect(page.locator("#length")).not_to_have_text(saved)
         assert float(page.locator("#length").inner_text()) == pytest.approx(150, rel=0.03)
 
+        # The list is refreshed after each edit, and its reply may come in the middle of the next.
+        held = []
+        page.route("**/api/lengths", lambda route: held.append(route))
+        page.keyboard.press("Control+z")
+        page.get_by_text("Undone").wait_for()
+        page.keyboard.press("Control+y")
+        while not held:
+            page.wait_for_timeout(20)
+        page.get_by_text("Redone").wait_for()
         page.keyboard.press("m")
-        for side in (0, 1):
-            for point in FAR.ends(side):
-                page.mouse.click(*on_screen(page, side, point))
+        for point in FAR.ends(0):
+            page.mouse.click(*on_screen(page, 0, point))
+        with page.expect_response("**/api/lengths"):
+            page.unroute_all()
+        expect(page.locator(".epipolar")).to_have_count(2)
+        for point in FAR.ends(1):
+            page.mouse.click(*on_screen(page, 1, point))
         page.get_by_role("combobox", name="Species").fill("bream")
         page.keyboard.press("Enter")
         expect(fish).to_have_count(3)

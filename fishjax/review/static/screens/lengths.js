@@ -76,6 +76,8 @@ export function lengthsScreen(values) {
   let problem = "";
   let isDragging = false;
   let newestRequest = 0;
+  let newestListing = 0;
+  let shownListing = 0;
 
   /** @type {HTMLSelectElement} */
   const deployments = h("select", {
@@ -333,8 +335,7 @@ export function lengthsScreen(values) {
       dragging.abort();
       isDragging = false;
       if (points[index] === start) return;
-      await updateLines();
-      if (points.length === 4) await savePoints();
+      await Promise.all([updateLines(), points.length === 4 && savePoints()]);
     };
     addEventListener("pointermove", move, { signal });
     addEventListener("pointerup", drop, { signal });
@@ -375,8 +376,12 @@ export function lengthsScreen(values) {
   }
 
   async function refresh() {
+    const request = ++newestListing;
+    const next = await call("lengths", { deployment: values.get("deployment") });
+    if (request < shownListing) return;
+    // Another fish may have been chosen while the reply was on its way, so this comes after it.
     const before = listing && `${chosenFish()?.points}`;
-    listing = await call("lengths", { deployment: values.get("deployment") });
+    [listing, shownListing] = [next, request];
     if (!listing.deployments.length) {
       const how = "Lengths need a stereo rig. Run the survey with --right and --calibration.";
       element.className = "page";
