@@ -8,15 +8,22 @@ from typing import Any
 
 
 def threaded_map[T, R](
-    function: Callable[[T], R], items: Iterable[T], threads: int = 2, ahead: int = 0
+    function: Callable[[T], R],
+    items: Iterable[T],
+    threads: int = 2,
+    ahead: int = 0,
+    warm_up: bool = True,
 ) -> Generator[R]:
-    """`map`, in order, on `threads` threads, and at least `ahead` items ahead of the caller."""
+    """`map`, in order, on `threads` threads, and at least `ahead` items ahead of the caller.
+
+    With `warm_up` the first item runs alone, since it may have to compile something.
+    """
     pending: collections.deque[Future[R]] = collections.deque()
     pool = ThreadPoolExecutor(threads)
     try:
         for index, item in enumerate(items):
             pending.append(pool.submit(function, item))
-            if index == 0:  # The first item runs alone, since it may have to compile something.
+            if warm_up and index == 0:
                 wait(pending)
             if len(pending) > max(threads, ahead):
                 yield pending.popleft().result()

@@ -22,6 +22,13 @@ class Frame:
     read_plate: Callable[[], bytes] | None = None
     persistent_motion: Motion | None = None  # Where its video nearly always moves, as weed does.
     video: str = ""  # The name of the video that it was sampled from, if any.
+    read_next: Callable[[], bytes] | None = None  # That video's picture about 0.2 s later.
+
+    def next(self) -> "Frame":
+        """The frame that `read_next` reads, with the same plate."""
+        assert self.read_next
+        name = f"{self.name}/next"
+        return dataclasses.replace(self, name=name, read_image=self.read_next, read_next=None)
 
     def image(self, longest: int | None = None) -> images.Rgb:
         return images.decode_image(self.read_image(), self.name, longest)

@@ -24,6 +24,7 @@ from fishjax.sequences import evenly_spaced
 _MAX_CLIPS = 60  # Over all videos. A clip is `PLATE_WINDOW` frames long, and has one plate.
 _MAX_FRAMES_PER_CLIP = 50  # More would be near duplicates.
 _MAX_SIDE = 1344
+_NEXT_SECONDS = 0.2
 _CANDIDATES_PER_FRAME, _MIN_CANDIDATES = 3, 25
 
 
@@ -54,11 +55,14 @@ def _select_frames(
     ]
 
 
-def _from_video(name: str, path: Path, start: Fraction, count: int) -> list[Frame]:
+def _from_video(name: str, path: Path, start: Fraction, count: int, rate: Fraction) -> list[Frame]:
+    gap = max(round(_NEXT_SECONDS * rate), 1)
     stride = max(PLATE_WINDOW // max(_CANDIDATES_PER_FRAME * count, _MIN_CANDIDATES), 1)
     with contextlib.closing(video.read_frames_from(path, start)) as decoded:
         clip = itertools.islice(decoded, PLATE_WINDOW)
-        candidates = list(with_plates(clip, lambda frame: frame.number % stride == 0, _MAX_SIDE))
+        kept = with_plates(clip, lambda f: f.number % stride in (0, gap % stride), _MAX_SIDE)
+        by_number = {frame.number: frame for frame in kept}
+    candidates = [frame for number, frame in by_number.items() if number % stride == 0]
     moved = {f.number: motion(f.image, f.plate) for f in candidates if f.plate is not None}
     activity = [0.0] * len(candidates)
     extras: dict[str, Any] = {}
@@ -73,6 +77,7 @@ def _from_video(name: str, path: Path, start: Fraction, count: int) -> list[Fram
             _jpeg_reader(frame.image),
             empty=in_empty_folder(name),
             video=name,
+            read_next=(later := by_number.get(frame.number + gap)) and _jpeg_reader(later.image),
             **extras if frame.number in moved else {},
         )
         for frame in _select_frames(candidates, activity, count)
@@ -110,7 +115,10 @@ def sample(files: dict[str, Path], most: int, tolerant: bool) -> Split:
     frames = []
     with concurrent.futures.ThreadPoolExecutor(2) as threads:
         jobs = [threads.submit(_from_still, name, files[name]) for name in chosen]
-        jobs += [threads.submit(_from_video, n, files[n], start, count) for n, start in clips]
+        jobs += [
+            threads.submit(_from_video, name, files[name], start, count, headers[name].rate)
+            for name, start in clips
+        ]
         for job in progress(jobs, "Sampling"):
             with skip_if_tolerant():
                 frames += job.result()

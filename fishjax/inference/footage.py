@@ -39,8 +39,8 @@ def predict_file(
         predictor: the model, already in the variant that is wanted.
         path: a picture or a video.
         fps: how many frames to sample from each second of video; 0 takes all of them.
-        longest: video frames are shrunk to this longest side, or to `predictor.max_side` if that
-            is more.
+        longest: video frames are shrunk to a longest side of about this. It is a multiple of
+            `predictor.max_side`, as OpenCV shrinks by a whole factor several times faster.
         after: video frames up to and including this number are skipped, to resume a file.
     """
     if not is_video(path):
@@ -56,7 +56,7 @@ def predict_file(
     def predict(frame: PlatedFrame) -> FramePrediction:
         return FramePrediction(frame, *predictor.predict_frame(frame, with_mask=False))
 
-    longest = max(predictor.max_side, longest)
+    longest = predictor.max_side * max(round(longest / predictor.max_side), 1)
     frames = with_plates(
         video.read_frames(path), is_wanted, longest, predictor.settings.uses_plates
     )

@@ -9,12 +9,13 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import expit, logit
 
 from fishjax.inference.outlines import outline_length, trace_outline
-from fishjax.models.instances import CENTRE, FISH, LOG_SIZE, OFFSET, InstanceMaps
+from fishjax.models.instances import CENTRE, FISH, LIKENESS, LOG_SIZE, OFFSET, InstanceMaps
 from fishjax.structures import MIN_SCORE, Instances
 
 _UPSAMPLING = 4  # Outlines are traced on a grid this many times finer than the maps.
 _WINDOW_MARGIN = 0.35  # A fish's cells may lie this share of its predicted box outside that box.
 _SADDLE_SAMPLES = 9  # Points on the line between two peaks.
+_LEAST_SAY = 0.05  # A network's say in a blend where it sees no fish, over that where it is sure.
 
 type Corners = Float[np.ndarray, "*n 4"]  # Left, top, right and bottom, in cells.
 type Window = tuple[slice, slice]
@@ -26,6 +27,7 @@ class DecodeSettings:
 
     Attributes:
         windows: the teacher sees a picture as this many windows across, and as many down.
+        magnification: in the `accurate` variant, the student sees a picture this much larger.
         most: the most fish in a picture.
         min_peak: a lower peak of the centre map, or one that could not score this, is passed over.
         nms_iou: of two boxes that overlap by more, the one with the weaker centre goes.
@@ -34,7 +36,9 @@ class DecodeSettings:
         assign_iou: a cell belongs to no fish unless its box overlaps that fish's by this much.
         full_agreement: a fish whose cells' boxes overlap its own by less, on average, scores lower.
         full_fill: so does a fish whose cells fill less of its box.
-        full_side: and a fish whose box is smaller than a square of this many pixels of the source.
+        likeness_weight: a fish's `LIKENESS` times this is added to the logit of its score.
+        max_likeness: a higher likeness adds no more.
+        full_side: a box smaller than a square of this many pixels of the source scores lower.
         usual_side: the side, at most `full_side`, at which a score does not depend on size.
         box_margin: a box grows by this share on each side, since faint fins are often left out.
         fast_bias: is added to the logit of the `fast` variant's scores, to calibrate its counts.
@@ -42,6 +46,7 @@ class DecodeSettings:
     """
 
     windows: int = 1
+    magnification: float = 1.0
     most: int = 1000
     min_peak: float = 0.1
     nms_iou: float = 0.5
@@ -50,6 +55,8 @@ class DecodeSettings:
     assign_iou: float = 0.1
     full_agreement: float = 0.75
     full_fill: float = 0.35
+    likeness_weight: float = 2.0
+    max_likeness: float = 0.2
     full_side: float = 30.0
     usual_side: float = 30.0
     box_margin: float = 0.02
@@ -77,15 +84,24 @@ class Decoded(NamedTuple):
 
 def resample(maps: InstanceMaps, grid: tuple[int, ...]) -> np.ndarray:
     """Returns the same predictions on another grid of (height, width), so they can be averaged."""
-    halves = np.split(np.asarray(maps), 2, -1)  # OpenCV resizes at most four channels.
+    halves = np.split(np.asarray(maps), [4], -1)  # OpenCV resizes at most four channels.
     resized = np.dstack([cv2.resize(half, grid[1::-1]) for half in halves])
     resized[..., LOG_SIZE] += np.log(np.divide(grid[1::-1], maps.shape[1::-1]))
     return resized
 
 
 def blend(student: np.ndarray, teacher: np.ndarray, teacher_weight: float) -> np.ndarray:
-    """Returns the weighted mean of two networks' maps, on the student's grid."""
-    return student + teacher_weight * (resample(teacher, student.shape) - student)
+    """Returns the weighted mean of two networks' maps, on the student's grid.
+
+    Each has more say where it sees a fish, since each misses some that the other finds.
+    """
+    teacher, likeness = np.split(resample(teacher, student.shape), [LIKENESS], -1)
+    student_say, teacher_say = (
+        weight * (expit(maps[..., FISH, None]) + _LEAST_SAY)
+        for weight, maps in ((1 - teacher_weight, student), (teacher_weight, teacher))
+    )
+    mean = student + teacher_say / (student_say + teacher_say) * (teacher - student)
+    return np.dstack([mean, likeness])
 
 
 def _cell_boxes(maps: np.ndarray) -> Corners:
@@ -132,7 +148,7 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
 
     Each cell goes to the fish whose box is most like the one that the cell predicts. A score is
     the geometric mean of the peak and of its cells' probability of fish. It is lowered where
-    those cells disagree about the box, or fill little of it.
+    those cells disagree about the box, fill little of it, or look unlike the site's other fish.
     """
     maps = np.asarray(maps)
     grid = maps.shape[:2]
@@ -164,7 +180,7 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
 
     clipped = np.clip(np.reshape(corners, (-1, 4)), 0, grid[::-1] * 2)
     areas = np.maximum((clipped[:, 2:] - clipped[:, :2]).prod(1), 0.5)
-    scores = np.zeros(len(windows))
+    scores, likeness = np.zeros((2, len(windows)))
     for k, (index, window) in enumerate(zip(kept, windows, strict=True)):
         own = owners[window] == k + 1
         on_fish, middle = fish[window][own], centre[window][own]
@@ -173,6 +189,10 @@ def decode(maps: InstanceMaps, settings: DecodeSettings) -> Decoded:
         agreement = min(np.sum(overlaps[k][own] * on_fish) / mass / settings.full_agreement, 1)
         fill = min(mass / areas[k] / settings.full_fill, 1)
         scores[k] = np.sqrt(peaks[index] * probability * agreement * fill)
+        if maps.shape[-1] > LIKENESS:
+            likeness[k] = np.sum(maps[window][own, LIKENESS] * middle) / (middle.sum() + 1e-6)
+    evidence = settings.likeness_weight * np.minimum(likeness, settings.max_likeness)
+    scores = expit(logit(scores) + evidence)
     return Decoded(clipped, scores, owners, windows, maps[..., FISH])
 
 

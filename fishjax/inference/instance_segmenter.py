@@ -42,13 +42,25 @@ def student_maps(
     return np.asarray(apply_to_one(settings.fast_network, student, *_inputs(image, plate, size)))
 
 
+def magnified(size: tuple[int, int], factor: float) -> tuple[int, int]:
+    """Returns the size nearest to `factor` times `size` that a student can take."""
+    height, width = (max(round(factor * side / MULTIPLE), 1) * MULTIPLE for side in size)
+    return height, width
+
+
 class InstancePredictor(SegmenterPredictor):
-    """A trained instance segmenter. The `accurate` variant averages the two networks' maps."""
+    """A trained instance segmenter. The `accurate` variant blends the two networks' maps."""
+
+    @property
+    def _student_size(self) -> tuple[int, int]:
+        assert self.settings.instances and self.settings.student
+        factor = self.settings.instances.magnification if self.variant == "accurate" else 1
+        return magnified(self.settings.student.size, factor)
 
     @property
     def max_side(self) -> int:
         assert self.settings.instances
-        sides = [max(self.settings.student.size)] if self.settings.student else []
+        sides = [max(self._student_size)] if self.settings.student else []
         if self.variant == "accurate":
             sides.append(self.settings.instances.windows * max(self.settings.size))
         return max(sides)
@@ -66,10 +78,12 @@ class InstancePredictor(SegmenterPredictor):
     def maps(self, image: images.Rgb, plate: Picture | None = None) -> np.ndarray:
         """Returns the dense predictions that `models.instances` describes."""
         image = images.shrink(image, self.max_side)
-        background = None if plate is None else match_lighting(as_rgb(plate), image)
+        background = None
+        if plate is not None:
+            background = match_lighting(images.shrink(as_rgb(plate), self.max_side), image)
         if not self.settings.student:
             return self._teacher_maps(image, background)
-        size = input_size(self.settings.student.size, MULTIPLE, image.shape)
+        size = input_size(self._student_size, MULTIPLE, image.shape)
         student = student_maps(self.settings, self._student, image, background, size)
         if self.variant == "fast":
             return student

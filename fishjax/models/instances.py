@@ -3,7 +3,7 @@
 Both return the same six maps, on a grid about four times coarser than the image. Each cell on a
 fish predicts that whole fish's box, as in FCOS (Tian et al. 2019), so the cells of two fish that
 touch are told apart by their boxes. A heat map of centres, as in CenterNet (Zhou et al. 2019), says
-how many fish there are.
+how many fish there are. The teacher adds a seventh map, of how like the site's fish each cell is.
 """
 
 import flax.linen as nn
@@ -25,13 +25,14 @@ from fishjax.models.layers import (
 from fishjax.models.precision import Dense, bfloat16_on_cpu
 from fishjax.models.student import conv, decode_with_plate, softsign
 
-type InstanceMaps = Float[Array | np.ndarray, "*batch h w 6"]
+type InstanceMaps = Float[Array | np.ndarray, "*batch h w channels"]
 
 # The channels of the maps.
 FISH = 0  # The logit that the cell is on a fish.
 CENTRE = 1  # The logit that it is at the middle of one.
 OFFSET = slice(2, 4)  # From the cell to the box's centre, over half the box's width and height.
 LOG_SIZE = slice(4, 6)  # The logarithms of the box's width and height, in cells.
+LIKENESS = 6  # Only the teacher's. It is under 0 on what looks unlike the site's other fish.
 
 STUDENT_STRIDE = 4
 CELLS_PER_PATCH = 4  # The teacher's grid has this many cells across each patch of its encoder.
@@ -74,8 +75,9 @@ class InstanceTeacher(EncoderNetwork):
         x = dropout(features.astype(jnp.float32), 0.3, train, channels=True)
         x = nn.LayerNorm(name="norm")(Dense(width, name="project")(x))
         last_block = features[..., -self.spec.module.width :].astype(jnp.float32)
-        # This layer is not trained by gradient. It holds the linear probe of `training.probe`.
+        # These two layers are not trained by gradient. They hold the probes of `training.probe`.
         probe = nn.Dense(1, name="probe")(last_block)
+        likeness = nn.Dense(1, kernel_init=nn.initializers.zeros, name="site_probe")(last_block)
         x = nn.relu(x + nn.Dense(width, name="probe_up")(probe))
 
         size = tuple(2 * CELLS_PER_PATCH * side for side in patches)
@@ -97,7 +99,7 @@ class InstanceTeacher(EncoderNetwork):
         x += conv(x, "context2")
         fine = Dense(CELLS_PER_PATCH**2 * _FINE_WIDTH, name="shuffle")(x)
         fine = conv(nn.relu(depth_to_space(fine, CELLS_PER_PATCH) + cue), "mix")
-        return _to_maps((fine, x))
+        return jnp.concatenate([_to_maps((fine, x)), resize(likeness, fine.shape[1:3])], -1)
 
     def __call__(self, images: Images) -> InstanceMaps:
         return self.decode(self.features(images), images, images, jnp.zeros(len(images)))

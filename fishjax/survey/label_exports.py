@@ -3,12 +3,11 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from fishjax.formats import coco, yolo
-from fishjax.media import images
 from fishjax.media.files import digest
 from fishjax.progress import progress
 from fishjax.structures import FrameInstances, Instances
@@ -57,7 +56,8 @@ def export_dataset(
     """Writes up to `most` frames. What a user has corrected stays, and the rest is updated."""
     dataset = EditedDataset(survey.store, outputs, survey.tracks.classes)
     entries, has_outlines = [], results.has_outlines(survey.store)
-    for counted, numbers in progress(list(_evenly_spaced(files, most)), "Exporting frames"):
+    wanted, paths = [], list[Path]()
+    for counted, numbers in _evenly_spaced(files, most):
         file, missing = counted.file, {}
         for number in numbers:
             frame = survey.counted_frame(counted, number)
@@ -74,8 +74,11 @@ def export_dataset(
                 yolo.write_labels(path, fish, frame.size)
             source = {"source": file.name, "frame": number, "time_s": round(frame.time, 4)}
             entries.append(coco.Image(f"{stem}.jpg", frame.size, fish, source))
-        for path, image in zip(missing.values(), pictures.read(file, missing), strict=True):
-            path.write_bytes(images.encode_image(image, ".jpg"))
+        wanted.append((file, list(missing)))
+        paths += missing.values()
+    jpegs = progress(pictures.read_jpegs(wanted), "Exporting frames", len(paths))
+    for path, jpeg in zip(paths, jpegs, strict=True):
+        path.write_bytes(jpeg)
     if not most:
         return
     dataset.write_description({entry.file_name.partition("/")[0] for entry in entries})

@@ -20,7 +20,7 @@ from fishjax.structures import Instances
 from fishjax.survey.store import results
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.results import Detection, Frame
-from fishjax.survey.tracker import Tracker
+from fishjax.survey.tracker import Tracker, appearances
 
 _CROP_SIDE = 112
 _CROPPED_FRAME_SIDE = 1024  # The longer side of the frames that crops are cut from.
@@ -50,11 +50,20 @@ def _crop(frame: PlatedFrame, box: list[float]) -> bytes:
     return images.encode_image(images.resize(square, (_CROP_SIDE, _CROP_SIDE)), ".jpg", 80)
 
 
+def _describe(frame: PlatedFrame, detections: list[Detection]) -> None:
+    boxes = np.reshape([detection.box for detection in detections], (-1, 4))
+    looks = appearances(frame.image, boxes * (frame.image.shape[1] / frame.size[1]))
+    for detection, look in zip(detections, looks, strict=True):
+        detection.appearance = look.tobytes()
+
+
 def _track(tracker: Tracker, qualities: dict[int, float], frame: Frame) -> list[Detection]:
     """Sets each detection's track, and returns those that beat their track's crop `qualities`."""
     boxes = np.array([detection.box for detection in frame.detections]).reshape(-1, 4)
     scores = np.array([detection.score for detection in frame.detections])
-    tracks, to_crop = tracker.update(frame.time, boxes, scores), []
+    known = b"".join(detection.appearance or b"" for detection in frame.detections)
+    looks = np.frombuffer(known, np.uint8).reshape(len(boxes), -1) if known else None
+    tracks, to_crop = tracker.update(frame.time, boxes, scores, looks), []
     for detection, track in zip(frame.detections, tracks, strict=True):
         detection.track = track
         quality = detection.score**4 * max(detection.box[2:])
@@ -81,6 +90,8 @@ def process_file(
         for shown, found, mask in predictions:
             png = None if mask is None else images.encode_image(mask, ".png")
             frame = Frame(shown.number, float(shown.time), shown.size, _detections(found), png)
+            if is_video(path):
+                _describe(shown, frame.detections)
             for detection in _track(tracker, qualities, frame):
                 detection.crop = _crop(shown, detection.box)
             unsaved.append(frame)

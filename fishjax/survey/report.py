@@ -11,7 +11,6 @@ import numpy as np
 
 from fishjax.media import images
 from fishjax.sequences import evenly_spaced
-from fishjax.structures import FrameInstances
 from fishjax.survey import pictures
 from fishjax.survey.agreement import Agreement
 from fishjax.survey.counting import DOUBT_MARGIN, CountedFile, Recording, Survey
@@ -37,16 +36,18 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
 
-def _figure(survey: Survey, counted: CountedFile, frame: FrameInstances) -> dict[str, Any]:
-    jpeg = images.encode_image(pictures.preview(survey, counted.file, frame), ".jpg", 75)
-    return {"picture": _data_url(jpeg), "file": counted.file, "frame": frame}
+def _add_pictures(survey: Survey, figures: Sequence[dict[str, Any]]) -> None:
+    pictures.store_previews(survey.store, [(one["file"], one["frame"]) for one in figures])
+    for figure in figures:
+        preview = pictures.preview(survey, figure["file"], figure["frame"])
+        figure["picture"] = _data_url(images.encode_image(preview, ".jpg", 75))
 
 
 def _peak_figures(survey: Survey, recordings: Sequence[Recording]) -> Iterator[dict[str, Any]]:
     peaks = (entry for recording in recordings for entry in recording.peaks.items())
     for label, (maxn, counted, number) in heapq.nlargest(_MAX_PEAKS, peaks, lambda p: p[1].maxn):
-        figure = _figure(survey, counted, survey.counted_frame(counted, number))
-        yield figure | {"caption": f"MaxN {maxn}: {label}"}
+        frame = survey.counted_frame(counted, number)
+        yield {"file": counted.file, "frame": frame, "caption": f"MaxN {maxn}: {label}"}
 
 
 def _doubtful_figures(survey: Survey, files: Sequence[CountedFile]) -> Iterator[dict[str, Any]]:
@@ -64,9 +65,8 @@ def _doubtful_figures(survey: Survey, files: Sequence[CountedFile]) -> Iterator[
         scores = (
             f"{n}: {score:.2f}" for n, score in zip(fish.track_ids[:6], fish.scores, strict=False)
         )
-        yield _figure(survey, counted, frame._replace(instances=fish)) | {
-            "caption": ", ".join(scores)
-        }
+        frame = frame._replace(instances=fish)
+        yield {"file": counted.file, "frame": frame, "caption": ", ".join(scores)}
 
 
 def _gallery(survey: Survey, recordings: Sequence[Recording]) -> list[dict[str, Any]]:
@@ -162,6 +162,9 @@ def render_report(
     shown = {*names, *(entry["track"].number for entry in gallery)}
     metadata = [recording.deployment.metadata.standard for recording in recordings]
     described = {k: x for k, x in _METADATA_SHOWN.items() if any(one.get(x) for one in metadata)}
+    peaks = list(_peak_figures(survey, recordings))
+    doubtful = list(_doubtful_figures(survey, [c for r in recordings for c in r.files]))
+    _add_pictures(survey, peaks + doubtful)
     page = pages.get_template("report.html").render(
         sections,
         summaries=summaries,
@@ -174,9 +177,9 @@ def render_report(
         bins=_CURVE_BINS,
         curves=evenly_spaced(filmed, _MAX_CURVES),
         curve_count=len(filmed),
-        peaks=list(_peak_figures(survey, recordings)),
+        peaks=peaks,
         peak_count=sum(len(recording.peaks) for recording in recordings),
-        doubtful=list(_doubtful_figures(survey, [c for r in recordings for c in r.files])),
+        doubtful=doubtful,
         gallery=gallery,
         names=names,
         keys=decisions.survey_keys(survey.store, shown),

@@ -14,7 +14,7 @@ from fishjax.media.images import Rgb, decode_image
 from fishjax.progress import progress
 from fishjax.survey import naming
 from fishjax.survey.naming import Guesses, TrackName
-from fishjax.survey.store import results
+from fishjax.survey.store import caches, results
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.files import SurveyFile
 
@@ -92,12 +92,12 @@ def file_embeddings(
 
     Tracks that are too small to identify have none, so they get no suggestion.
     """
-    vectors = results.read_embeddings(store, file.content)
+    vectors = caches.read_embeddings(store, file.content)
     if not vectors:
         for track in results.tracks_with_crops(store, file.content, MIN_SIDE):
             crops = results.read_crops(store, file.content, track)
             vectors[track] = embed([decode_image(jpeg, "a crop") for jpeg in crops]).mean(0)
-        results.save_embeddings(store, file.content, vectors)
+        caches.save_embeddings(store, file.content, vectors)
     return {file.first_track + track: vector for track, vector in vectors.items()}
 
 

@@ -15,9 +15,8 @@ from fishjax.inference.instance_decoding import (
     decode,
     weigh_by_size,
 )
-from fishjax.inference.instance_segmenter import student_maps
+from fishjax.inference.instance_segmenter import magnified, student_maps
 from fishjax.inference.model_folder import ModelSettings
-from fishjax.models.student import MULTIPLE
 from fishjax.models.variables import Variables
 from fishjax.synth.scenes import Scene
 from fishjax.training.batches.views import View
@@ -74,16 +73,19 @@ def calibrate(
     """
     assert model.instances
     maps = {"accurate_bias": [example.teacher_maps for example in examples]}
+    counts = {"accurate_bias": count, "fast_bias": count}
     if student is not None:
-        height, width = (max(round(side / MULTIPLE), 1) * MULTIPLE for side in model.size)
-        fast = [
-            student_maps(model, student, s.image, s.plate, (height, width)) for s, *_ in examples
+        for name, factor in (("fast_bias", 1), ("accurate_bias", model.instances.magnification)):
+            size = magnified(model.size, factor)
+            maps[name] = [
+                student_maps(model, student, s.image, s.plate, size) for s, *_ in examples
+            ]
+            if count is None:
+                counts[name] = sum(decode(x, model.instances).scores.sum() for x in maps[name])
+        pairs = zip(maps["accurate_bias"], examples, strict=True)
+        maps["accurate_bias"] = [
+            blend(own, example.teacher_maps, model.teacher_weight) for own, example in pairs
         ]
-        pairs = zip(fast, maps["accurate_bias"], strict=True)
-        maps = {
-            "fast_bias": fast,
-            "accurate_bias": [blend(*x, model.teacher_weight) for x in pairs],
-        }
     found = {
         name: [
             _Found(decode(x, model.instances), example.width / x.shape[1])
@@ -91,12 +93,12 @@ def calibrate(
         ]
         for name, own in maps.items()
     }
-    if count is None:
-        count = sum(fish.scores.sum() for fish, _ in found["fast_bias"])
     settings = _with_usual_side(model.instances, found["accurate_bias"])
     most = _MOST_WITH_LABELS if model.supervised else _THRESHOLDS[1]
     biases: dict[str, Any] = {
-        name: score_bias(np.concatenate([weigh_by_size(*x, settings) for x in own]), count, most)
+        name: score_bias(
+            np.concatenate([weigh_by_size(*x, settings) for x in own]), counts[name] or 0, most
+        )
         for name, own in found.items()
     }
     return dataclasses.replace(model, instances=dataclasses.replace(settings, **biases))

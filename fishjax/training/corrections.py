@@ -24,7 +24,7 @@ from fishjax.sequences import evenly_spaced
 from fishjax.synth import scenes
 from fishjax.synth.fish import fish_bank
 from fishjax.synth.scenes import Scene
-from fishjax.training import calibration, instance_phases, instance_recipe, loop
+from fishjax.training import calibration, instance_phases, instance_recipe, loop, probe
 from fishjax.training.batches.views import View, composite, random_view
 from fishjax.training.instance_labels import cut_out_fish, from_boxes
 from fishjax.training.segmenter import Model
@@ -110,6 +110,8 @@ def train_on_labels(
     teacher = {"params": model.variables["params"]}
     examples = list(zip(chosen, instance_phases.encode(saved, teacher, chosen), strict=True))
     teacher = instance_phases.train_teacher(settings, "supervised", saved, teacher, examples, train)
+    real = [example for index, example in enumerate(examples) if index % 4] or examples
+    teacher["params"]["site_probe"] = probe.fit_site_probe(real, saved.spec)
     variables = model.variables | teacher
     if model.initial_student is None or saved.student is None:
         saved, variables = dataclasses.replace(saved, student=None), teacher
@@ -119,7 +121,6 @@ def train_on_labels(
         variables["student"] = instance_phases.train_student(
             settings, saved, model.initial_student, views, bank, shoals, train
         )
-    real = [example for index, example in enumerate(examples) if index % 4] or examples
     maps = instance_phases.predict_maps(saved, teacher, real)
     seen = [
         calibration.Example(scene, own, scene.size[1])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
 from fishjax.config.settings import InstancesSection
@@ -23,6 +24,8 @@ from fishjax.training.scenery import StaticMaps, find_scenery
 _ON_FISH, _NEAR_FISH = 0.4, 0.15  # Probabilities. A pixel between them, on a fish, is ignored.
 _MAX_GROWTH = 2.2  # Motion that would enlarge a fish's box more than this is something else.
 _MIN_SPRITE = 22  # Pixels. A shorter fish is not cut out.
+_REACH = 1.2  # How far a fish may swim by the next frame, in body lengths.
+_NEIGHBOUR_SHARE = 0.3
 
 
 def _dilate(mask: Mask, cells: float, cell: float) -> Mask:
@@ -44,6 +47,7 @@ class ProbedCrop(NamedTuple):
         likeness: what the linear probe gives: about 1 on a fish, and 0 on background.
         scenery: where it is like a fish but is none. That is all of a frame known to be empty.
         passing: the pixels that differ from the plate, and that seldom do so.
+        is_next: as in `FrameCrop`.
     """
 
     view: View
@@ -51,6 +55,7 @@ class ProbedCrop(NamedTuple):
     likeness: Float[np.ndarray, "rows columns"]
     scenery: Bool[np.ndarray, "rows columns"]
     passing: Mask
+    is_next: bool = False
 
 
 def _in_view(whole: np.ndarray, view: View, size: tuple[int, ...]) -> np.ndarray:
@@ -91,10 +96,31 @@ def probe_crops(
         sources[np.nonzero(is_suspect)[0]],
     )
     scenery[[crop.frame.empty for crop in crops]] = True
-    views, passing = [crop.view for crop in crops], map(_passing, crops)
-    return list(
-        map(ProbedCrop._make, zip(views, features, likeness, scenery, passing, strict=True))
-    )
+    return [
+        ProbedCrop(crop.view, features[i], likeness[i], scenery[i], _passing(crop), crop.is_next)
+        for i, crop in enumerate(crops)
+    ]
+
+
+def along_tracks(before: Decoded, after: Decoded) -> tuple[Decoded, Decoded]:
+    """Returns the fish of one view at two moments, each with some of its score at the other.
+
+    So a fish that is faint in one frame is still labelled, and a glint or a false split is not.
+    """
+    first, second = before.corners[:, None], after.corners
+    lengths = sum((x[..., 2:] - x[..., :2]).max(-1) for x in (first, second)) / 2
+    moves = (first - second)[..., :2] + (first - second)[..., 2:]
+    costs = np.minimum(np.linalg.norm(moves / 2, axis=-1) / (_REACH * lengths + 1e-6), 1)
+    rows, columns = linear_sum_assignment((costs - 1) * np.outer(before.scores, after.scores))
+    is_match = costs[rows, columns] < 1
+    rows, columns = rows[is_match], columns[is_match]
+
+    def shared(own: Decoded, indices: np.ndarray, others: np.ndarray) -> Decoded:
+        scores = (1 - _NEIGHBOUR_SHARE) * own.scores
+        scores[indices] += _NEIGHBOUR_SHARE * others
+        return own._replace(scores=scores)
+
+    return shared(before, rows, after.scores[columns]), shared(after, columns, before.scores[rows])
 
 
 def label_crop(

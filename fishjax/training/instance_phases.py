@@ -92,7 +92,7 @@ def train_teacher(
 
     steps, rate = settings.instances.steps, settings.train.learning_rate
     phase = runs.make_phase(settings, name, steps, rate, model.encoder, frozen=True)
-    phase = dataclasses.replace(phase, lr_multipliers=(("probe/", 0.0),))
+    phase = dataclasses.replace(phase, lr_multipliers=(("(site_)?probe/", 0.0),))
     objective = instances.objective(
         functools.partial(model.instance_teacher.apply, method="decode")
     )

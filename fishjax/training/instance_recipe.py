@@ -1,4 +1,4 @@
-"""Training an instance segmenter with no labels. docs/methods.md explains each step."""
+"""Training an instance segmenter with no labels. docs/instances.md explains each step."""
 
 import dataclasses
 import functools
@@ -29,7 +29,13 @@ from fishjax.training.batches.views import (
     fish_in_frame,
     random_crop,
 )
-from fishjax.training.instance_labels import ProbedCrop, cut_out_fish, label_crop, probe_crops
+from fishjax.training.instance_labels import (
+    ProbedCrop,
+    along_tracks,
+    cut_out_fish,
+    label_crop,
+    probe_crops,
+)
 from fishjax.training.probe import Features
 from fishjax.training.scenery import StaticMaps
 from fishjax.training.segmenter import Model, TrainingData
@@ -40,6 +46,8 @@ _RANDOM, _AIMED, _OWN = 0.3, 0.25, 0.15
 _CLUTTER = 150  # Different objects.
 _PLAIN_PER_BANDED = 3
 _PROBE_PICTURES = 96
+_TEACHER_WEIGHT = 0.7
+_MAX_MAGNIFICATION = 1.5
 _MIN_FISH = 10  # Fewer confident fish say nothing of their sizes, and are not pasted.
 
 
@@ -73,8 +81,11 @@ def _label(
     assert model.instances
     examples = ((crop.view.scene, crop.features) for crop in crops)
     found = _PseudoLabels([], [], list(instance_phases.predict_maps(model, teacher, examples)), [])
-    for crop, maps in zip(crops, found.maps, strict=True):
-        view, scores = label_crop(crop, decode(maps, model.instances), settings.instances)
+    decoded = [decode(maps, model.instances) for maps in found.maps]
+    for index in np.flatnonzero([crop.is_next for crop in crops]):
+        decoded[index - 1 : index + 1] = along_tracks(decoded[index - 1], decoded[index])
+    for crop, fish in zip(crops, decoded, strict=True):
+        view, scores = label_crop(crop, fish, settings.instances)
         found.views.append(view)
         found.expected.append(scores.sum())
         is_certain = scores[: len(view.scene.boxes)] > settings.instances.certain
@@ -137,8 +148,13 @@ def _train_teacher(
     def teach(name: str, examples: Iterable[tuple[Scene, Features]]) -> Variables:
         return instance_phases.train_teacher(settings, name, saved, teacher, list(examples), train)
 
+    def with_site_probe(views: Sequence[View]) -> Variables:
+        examples = [(view.scene, x) for view, x in zip(views, real_features, strict=True)]
+        fitted = probe.fit_site_probe(examples, saved.spec)
+        return {"params": teacher["params"] | {"site_probe": fitted}}
+
     count, zoom = max(round(_RANDOM * chosen.pool), 1), settings.train.crop_zoom
-    static = StaticMaps(frames)
+    static = StaticMaps(frames + [frame.next() for frame in frames if frame.read_next])
     sampled = itertools.islice(itertools.cycle(evenly_spaced(frames, count)), count)
     crops = [random_crop(rng, frame, size, zoom) for frame in progress(sampled, "Crops", count)]
     views = [crop.view for crop in crops]
@@ -154,10 +170,12 @@ def _train_teacher(
     teacher = teach("teacher", zip(paste(views, composites), pasted_features, strict=True))
 
     views = label(teacher, real).views
+    teacher = with_site_probe(views)
     found = [(crop.frame, fish_in_frame(v)) for crop, v in zip(crops, views, strict=True)]
     aimed = aimed_crops(rng, frames, found, round(_AIMED * chosen.pool), size, zoom)
     real_features += encode([crop.view.scene for crop in aimed])
-    real = probe_crops(crops + aimed, real_features, linear_probe, static, chosen.suspect)
+    both_probes = probe.mean_probe(linear_probe, teacher["params"]["site_probe"])
+    real = probe_crops(crops + aimed, real_features, both_probes, static, chosen.suspect)
     labels = label(teacher, real)
     for number in range(1, chosen.rounds + 1):
         if number == chosen.rounds:
@@ -171,6 +189,7 @@ def _train_teacher(
         labelled = paste(labels.views, composites) + [view.scene for view in labels.views]
         examples = zip(labelled, pasted_features + real_features, strict=True)
         teacher = teach(f"teacher_round{number}", examples)
+        teacher = with_site_probe(labels.views)
         labels = label(teacher, real)
     return teacher, labels
 
@@ -190,9 +209,13 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
         wanted = settings.student
         student = StudentSettings(wanted.encoder, wanted.height, wanted.width)
         # A teacher that sees fewer pixels than its student would outvote it on small fish.
-        weight = round(saved.teacher_weight * min(span / max(student.size), 1) ** 2, 2)
-        saved = dataclasses.replace(saved, student=student, teacher_weight=weight)
+        weight = round(_TEACHER_WEIGHT * min(span / max(student.size), 1) ** 2, 2)
         span = max(student.size)
+        factor = round(min(max(data.statistics.longest_side / span, 1), _MAX_MAGNIFICATION), 2)
+        decoding = dataclasses.replace(decoding, magnification=factor)
+        saved = dataclasses.replace(
+            saved, student=student, teacher_weight=weight, instances=decoding
+        )
         variables["plates"] = np.zeros((0, *student.size, 3), np.uint8)
         variables["student"] = instance_phases.train_student(
             settings,

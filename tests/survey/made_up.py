@@ -7,7 +7,7 @@ import numpy as np
 from fishjax.config.loading import default_settings
 from fishjax.media import images
 from fishjax.survey.recount import recount
-from fishjax.survey.store import files, results
+from fishjax.survey.store import caches, files, results
 from fishjax.survey.store.database import STORE_NAME, open_store, remember_settings
 from tests.helpers import record
 from tests.survey.scenes import scene
@@ -61,7 +61,7 @@ def store_result(store, content, tracks, is_video):
     results.finish(store, content, is_video)
     looks = np.eye(8, dtype=np.float32)
     vectors = {i: looks[track.look] + looks[2 + i] / 10 for i, track in enumerate(tracks)}
-    results.save_embeddings(store, content, vectors)
+    caches.save_embeddings(store, content, vectors)
 
 
 def make_survey(folder):

@@ -11,13 +11,16 @@ from scipy.special import logit
 import fishjax
 from fishjax.config.loading import load_config, override, to_settings
 from fishjax.config.resolve import trains_instances
+from fishjax.data import sampling
 from fishjax.data.frames import Frame
+from fishjax.inference.instance_decoding import Decoded
 from fishjax.media.images import encode_image, write_image
 from fishjax.models.encoders import ENCODERS
 from fishjax.synth import scenes
 from fishjax.training import calibration, corrections, probe, scenery
-from fishjax.training.instance_labels import from_boxes
-from tests.helpers import ROOT, picture, run, table, weights
+from fishjax.training.batches.views import aimed_crops
+from fishjax.training.instance_labels import along_tracks, from_boxes
+from tests.helpers import ROOT, picture, record, run, table, weights
 
 CONFIG = ROOT / "tests" / "tiny_instances.py"
 
@@ -161,3 +164,39 @@ def test_calibration_meets_a_count_but_makes_no_fish_of_faint_marks():
 def test_calibration_drops_no_clear_fish_because_their_scores_sum_to_fewer():
     scores = np.linspace(0.6, 0.85, 40)
     assert np.all(logit(scores) + calibration.score_bias(scores, scores.sum()) > 0)
+
+
+def test_the_sites_probe_tells_its_fish_from_the_few_false_ones():
+    rng, encoder = np.random.default_rng(0), ENCODERS["dinov2_small"]
+    fish, bait_bag = rng.normal(size=(2, 384))
+    boxes = np.array([[x, 4, 2, 2] for x in (0, 2, 4, 6, 8)], np.float32)
+    labelled = []
+    for _ in range(8):
+        scene = scenes.without_fish(np.zeros((10, 10, 3), np.uint8))._replace(boxes=boxes)
+        features = rng.normal(size=(10, 10, 384))
+        scene.ids[4:6] = 1
+        features[4:6] += [fish] * 8 + [bait_bag] * 2
+        labelled.append((scene, features))
+    likeness = probe.apply_probe(probe.fit_site_probe(labelled, encoder), features)
+    assert likeness[5, :8].min() > 0 and likeness[5, 8:].max() < -0.3
+    assert not probe.apply_probe(probe.fit_site_probe(labelled[:2], encoder), features).any()
+
+
+def test_the_next_frame_supports_a_faint_fish_and_not_a_glint():
+    def decoded(places, scores):
+        corners = np.array([[x, 0, x + 10, 4] for x in places], float).reshape(-1, 4)
+        return Decoded(corners, np.array(scores), None, [], None)
+
+    before, after = along_tracks(decoded([0, 50], [0.55, 0.3]), decoded([56], [0.8]))
+    assert before.scores[0] < 0.4 < before.scores[1] and after.scores[0] > 0.6
+    assert along_tracks(decoded([], []), decoded([5], [0.5]))[1].scores < 0.4
+
+
+def test_a_view_of_a_video_is_followed_by_the_same_view_a_moment_later(tmp_path):
+    frames = [picture(0, (64, 96, 3)) // 2 + 2 * number for number in range(40)]
+    split = sampling.sample({"a.mp4": record(tmp_path / "a.mp4", frames)}, 1, tolerant=False)
+    first, second = aimed_crops(np.random.default_rng(0), split.frames, [], 1, (28, 42), 2)
+    assert (first.is_next, second.is_next) == (False, True)
+    np.testing.assert_array_equal(first.view.corner, second.view.corner)
+    change = second.view.scene.image - first.view.scene.image.astype(float)
+    assert change.mean() == pytest.approx(2 * 5, abs=1.5)  # 0.2 s is five frames.

@@ -18,9 +18,10 @@ import numpy as np
 from fishjax.errors import InputError
 from fishjax.media.files import WORKDIR_MARK, atomic_path, digest, file_digest, read_json
 from fishjax.progress import log, progress
-from fishjax.survey.store import edits, files, results
+from fishjax.survey.store import caches, edits, files, results
 from fishjax.survey.store.database import STORE_NAME, Store, open_store
 from fishjax.survey.store.outputs import record_output
+from fishjax.survey.track_scores import blend_with_track
 
 OLD_SETTINGS = "survey.json"
 _FRAMES_PER_BATCH = 256
@@ -59,6 +60,10 @@ def _add_lines(store: Store, content: str, path: Path) -> None:
         results.add_frames(store, content, frames)
 
 
+def _scores_of_0_3(found: np.ndarray, _: np.ndarray, interval: float, seconds: float) -> np.ndarray:
+    return blend_with_track(found["model_score"], found["track"], interval, seconds)
+
+
 def _add_files(store: Store, workdir: Path) -> None:
     mark = workdir / WORKDIR_MARK
     numbers_path = mark / "track_numbers.json"
@@ -74,13 +79,14 @@ def _add_files(store: Store, workdir: Path) -> None:
         folder = mark / "sightings" / digest(name)
         if (folder / "frames.jsonl").exists() and not results.is_finished(store, content):
             _add_lines(store, content, folder / "frames.jsonl")
-            results.finish(store, content, not name.lower().endswith(_STILL_SUFFIXES))
+            is_video = not name.lower().endswith(_STILL_SUFFIXES)
+            results.finish(store, content, is_video, _scores_of_0_3)
             if np.any(np.diff(results.read_frame_times(store, content)["time"]) < 0):
                 log.warning(
                     "fishjax 0.3 misread the times of %s. Survey it in a new workdir.", name
                 )
         for preview in folder.glob("[0-9]*.jpg"):
-            results.save_preview(store, content, int(preview.stem), preview.read_bytes())
+            caches.save_preview(store, content, int(preview.stem), preview.read_bytes())
         mask, overlay = f"masks/{name}.png", f"overlays/{name}.mp4"
         if (workdir / mask).exists():
             store.query("REPLACE INTO masks VALUES (?, ?)", content, (workdir / mask).read_bytes())

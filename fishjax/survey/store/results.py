@@ -7,15 +7,14 @@ import collections
 import dataclasses
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from fishjax.structures import FrameInstances, Instances, Polygon
 from fishjax.survey.store.database import Store
-from fishjax.survey.tracker import final_score
+from fishjax.survey.track_scores import final_scores
 
 _CROPS_PER_TRACK = 3
 _FRAMES_PER_QUERY = 256
@@ -32,6 +31,7 @@ class Detection:
     Attributes:
         votes: [class, score] pairs, best first.
         crop: a JPEG of the fish, if this is the best view of its track so far.
+        appearance: its row of `tracker.appearances`, if it is in a video.
     """
 
     box: list[float]
@@ -41,6 +41,7 @@ class Detection:
     length: float | None = None
     track: int = -1
     crop: bytes | None = None
+    appearance: bytes | None = None
 
     @property
     def score(self) -> float:
@@ -87,11 +88,12 @@ def add_frames(store: Store, content: str, frames: Sequence[Frame]) -> None:
             ((content, frame.number, frame.time, *frame.size) for frame in frames),
         )
         store.execute_many(
-            "INSERT INTO detections VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO detections VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 (
                     *(content, number, position, d.track, d.score, d.score, *d.box),
                     *(json.dumps(d.votes), d.area, d.length, _pack_outline(d.outline)),
+                    d.appearance,
                 )
                 for number, position, d in detections
             ),
@@ -115,15 +117,20 @@ def stored_frames(store: Store, content: str) -> Iterator[Frame]:
         "SELECT frame, time, height, width FROM frames WHERE content = ? ORDER BY frame", content
     ):
         rows = store.query(
-            """SELECT track, votes, x, y, w, h FROM detections
+            """SELECT track, votes, appearance, x, y, w, h FROM detections
             WHERE content = ? AND frame = ? ORDER BY position""",
             *(content, number),
         )
-        detections = [Detection(box, json.loads(votes), track=track) for track, votes, *box in rows]
+        detections = [
+            Detection(box, json.loads(votes), track=track, appearance=appearance)
+            for track, votes, appearance, *box in rows
+        ]
         yield Frame(number, time, (height, width), detections)
 
 
-def finish(store: Store, content: str, is_video: bool) -> None:
+def finish(
+    store: Store, content: str, is_video: bool, rescore: Callable[..., np.ndarray] = final_scores
+) -> None:
     """Sums up the tracks of a file whose frames are all stored, and sets the final scores."""
     lengths: collections.Counter[int] = collections.Counter()
     totals: dict[int, float] = collections.defaultdict(float)
@@ -141,13 +148,14 @@ def finish(store: Store, content: str, is_video: bool) -> None:
     interval = last_time / max(frame_count - 1, 1)
     seconds = last_time + interval
 
-    def rescore(track: int, score: float) -> float:
-        return final_score(score, totals[track], lengths[track], interval, seconds)
-
-    store.connection.create_function("rescore", 2, rescore)
+    found, frames = read_boxes(store, content), read_frame_times(store, content)
+    times = frames["time"][np.searchsorted(frames["frame"], found["frame"])]
+    scores = [round(x, 4) for x in rescore(found, times, interval, seconds).tolist()]
+    positions = np.arange(len(found)) - np.searchsorted(found["frame"], found["frame"])
     with store.transaction():
-        store.query(
-            "UPDATE detections SET score = rescore(track, model_score) WHERE content = ?", content
+        store.execute_many(
+            "UPDATE detections SET score = ? WHERE content = ? AND frame = ? AND position = ?",
+            zip(scores, itertools.repeat(content), found["frame"].tolist(), positions.tolist()),
         )
         store.execute_many(
             "INSERT INTO tracks VALUES (?, ?, ?, ?, ?)",
@@ -335,25 +343,3 @@ def read_crop_frames(store: Store, content: str, track: int) -> list[int]:
 def read_mask(store: Store, content: str) -> bytes | None:
     """The PNG mask of a still, if the model gives masks."""
     return store.value("SELECT png FROM masks WHERE content = ?", content)
-
-
-def read_embeddings(store: Store, content: str) -> dict[int, Float[np.ndarray, " d"]]:
-    """The appearance vectors that have been saved, by track."""
-    rows = store.query("SELECT track, vector FROM embeddings WHERE content = ?", content)
-    return {track: np.frombuffer(vector, "<f4") for track, vector in rows}
-
-
-def save_embeddings(store: Store, content: str, vectors: dict[int, np.ndarray]) -> None:
-    store.execute_many(
-        "REPLACE INTO embeddings VALUES (?, ?, ?)",
-        ((content, track, vector.astype("<f4").tobytes()) for track, vector in vectors.items()),
-    )
-
-
-def read_preview(store: Store, content: str, frame: int) -> bytes | None:
-    """A small JPEG of a frame, if one has been saved."""
-    return store.value("SELECT jpeg FROM previews WHERE content = ? AND frame = ?", content, frame)
-
-
-def save_preview(store: Store, content: str, frame: int, jpeg: bytes) -> None:
-    store.query("REPLACE INTO previews VALUES (?, ?, ?)", content, frame, jpeg)

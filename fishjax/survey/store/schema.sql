@@ -42,6 +42,7 @@ CREATE TABLE detections (
     area REAL,  -- A detector gives no area, length or outline.
     length REAL,
     outline BLOB,  -- x, y pairs in tenths of a pixel, as little-endian 32-bit integers.
+    appearance BLOB,  -- A few bytes of its colours, with which tracking resumes. NULL in a still.
     PRIMARY KEY (content, frame, position)
 ) WITHOUT ROWID;
 CREATE INDEX detections_by_track ON detections (content, track, frame);

@@ -1,5 +1,6 @@
 """The crops of real frames that an instance segmenter learns from, and the student's patches."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -73,6 +74,7 @@ def random_view(
 class FrameCrop(NamedTuple):
     frame: Frame
     view: View
+    is_next: bool = False  # Whether it shows the same place as the crop before it, a moment later.
 
 
 def random_crop(
@@ -106,7 +108,10 @@ def aimed_crops(
     size: tuple[int, int],
     most_zoom: float,
 ) -> list[FrameCrop]:
-    """Returns views of which most are near a fish that was `found`, and the rest anywhere."""
+    """Returns views of which most are near a fish that was `found`, and the rest anywhere.
+
+    Each view of a video is followed by the same view of its next frame.
+    """
     # A crowded frame gets more views, but not one for each fish.
     targets = [(frame, fish, len(every) ** -0.5) for frame, every in found for fish in every]
     chances = np.array([weight for *_, weight in targets])
@@ -115,7 +120,11 @@ def aimed_crops(
         frame, fish = frames[int(rng.integers(len(frames)))], None
         if targets and rng.random() < 0.6:
             frame, fish, _ = targets[rng.choice(len(targets), p=chances / chances.sum())]
+        same_rng = copy.deepcopy(rng)
         crops.append(random_crop(rng, frame, size, most_zoom, fish))
+        if frame.read_next:
+            later = random_crop(same_rng, frame.next(), size, most_zoom, fish)
+            crops.append(later._replace(is_next=True))
     return crops
 
 

@@ -81,7 +81,7 @@ def instance_loss(
     dice = 1 - (2 * total(found * fish) + 1) / (total(found + fish) + 1)
     focal = entropy[..., CENTRE] * jnp.abs(jax.nn.sigmoid(maps[..., CENTRE]) - centre)
     box_weight = (fish > 0) * (centre + 0.15)
-    box_error = jnp.abs(maps[..., 2:] - targets[..., 2:WEIGHT]).sum(-1)
+    box_error = jnp.abs(maps[..., 2:WEIGHT] - targets[..., 2:WEIGHT]).sum(-1)
     # The constants keep the loss of a batch with few fish in proportion.
     return (
         total(entropy[..., FISH]) / (total(fish) + 200)
