@@ -38,11 +38,15 @@ def _check_shape(section: str, encoder: str, height: int, width: int) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class StudentSettings:
-    """The encoder and the input size of the student, which alone is the `fast` variant."""
+    """The encoder and the input size of the student, which alone is the `fast` variant.
+
+    In that variant, the paper's segmenter adds `bias` to the logit of each pixel.
+    """
 
     encoder: str
     height: int
     width: int
+    bias: float = 0.0
 
     def __post_init__(self) -> None:
         _check_shape("student", self.encoder, self.height, self.width)

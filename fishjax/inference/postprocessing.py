@@ -40,6 +40,7 @@ class SplitSettings:
     score_power: float = 3.0  # A score is the mean of the probability to this power.
     half_score_area: float = 0.002  # A fish this small keeps half of its score above 0.5.
     min_contrast: float = 0.7  # Less contrast than this, over the picture's, lowers a score.
+    mask_counted_only: bool = False  # Whether a mask leaves out what scores too low to be counted.
 
 
 def _components(mask: Mask, min_pixels: int) -> Iterator[tuple[Window, Mask]]:
@@ -184,3 +185,18 @@ def split_instances(
         lengths=np.array([outline_length(outline) for outline in outlines]),
     )
     return instances.select(np.argsort(np.negative(scores), kind="stable"))
+
+
+def without_uncounted(
+    fish: Probability, found: Instances, size: tuple[int, ...], threshold: float
+) -> Probability:
+    """The map with each component that touches no counted fish lowered to just under `threshold`.
+
+    `found` is in pixels of `size`. A threshold over 0.5 is for pixels, and drops no more fish.
+    """
+    count, ids = cv2.connectedComponents((fish > threshold).view(np.uint8))
+    scale = np.tile(np.divide(fish.shape, size)[::-1], 2)
+    is_kept = np.arange(count) == 0
+    for box in found.over(min(threshold, 0.5)).boxes * scale:
+        is_kept[ids[_padded_window(box.astype(int), 0)]] = True
+    return np.where(is_kept[ids], fish, np.float32(0.99 * threshold))

@@ -15,7 +15,7 @@ from fishjax.inference import zoom
 from fishjax.inference.arrays import Picture, as_rgb
 from fishjax.inference.model_folder import ModelSettings
 from fishjax.inference.plate_bank import PlateBank
-from fishjax.inference.postprocessing import split_instances
+from fishjax.inference.postprocessing import split_instances, without_uncounted
 from fishjax.inference.predictor import VARIANTS, Predictor
 from fishjax.media import images
 from fishjax.media.plates import PlatedFrame, match_lighting
@@ -122,15 +122,17 @@ class SegmenterPredictor(Predictor):
     ) -> tuple[Float[np.ndarray, "h w"], Instances]:
         """The probability of fish at the model's working size, and the fish in pixels of `size`."""
         maps, settings = self.probability_maps(image, plate), self.settings
-        return maps.fish, split_instances(
-            *maps, image, size, settings.threshold, settings.splitting
-        )
+        found = split_instances(*maps, image, size, settings.threshold, settings.splitting)
+        if settings.splitting.mask_counted_only:
+            return without_uncounted(maps.fish, found, size, settings.threshold), found
+        return maps.fish, found
 
     def probability_maps(self, image: images.Rgb, plate: Picture | None = None) -> ProbabilityMaps:
         image = images.shrink(image, self.max_side)
         background = self._background(image, plate) if self.settings.student else None
-        if self.variant == "fast":
-            logits = self._student_logits(image, background)
+        if self.settings.student and self.variant == "fast":
+            bias = np.array([self.settings.student.bias, 0], np.float32)
+            logits = self._student_logits(image, background) + bias
         else:
             if background is not None:  # As more channels, so that both are cropped together.
                 image = np.dstack([image, images.resize(background, image.shape[:2])])

@@ -23,6 +23,7 @@ from fishjax.training.batches.views import View
 
 _MAX_VIEWS = 128
 _THRESHOLDS = 0.3, 0.55  # The range of raw scores that may become 0.5.
+_LEAST_WITH_LIKENESS = 0.2  # The teacher's likeness puts false fish much further down.
 _MOST_WITH_LABELS = 0.7  # Only people's counts can show that fish over the range are false.
 _MIN_FISH = 10  # With fewer over 0.5 the footage may have none, so its scores are not raised.
 
@@ -44,11 +45,13 @@ def nearest_in_scale(views: Sequence[View], span: int) -> list[int]:
     return order[: min(len(views) // 2 + 1, _MAX_VIEWS)].tolist()
 
 
-def score_bias(scores: np.ndarray, count: float, most: float = _THRESHOLDS[1]) -> float:
+def score_bias(
+    scores: np.ndarray, count: float, least: float = _THRESHOLDS[0], most: float = _THRESHOLDS[1]
+) -> float:
     """Returns what to add to the logit of each score, so that `count` of them are over 0.5."""
     ranked = np.r_[0.5, np.sort(scores)[::-1], np.zeros(round(count) + 1)]
     threshold = max(ranked[round(count) : round(count) + 2].mean(), ranked[round(count) + 1])
-    least = _THRESHOLDS[0] if np.sum(scores > 0.5) >= _MIN_FISH else 0.5
+    least = least if np.sum(scores > 0.5) >= _MIN_FISH else 0.5
     return round(-float(logit(np.clip(threshold, least, most))), 3)
 
 
@@ -95,10 +98,9 @@ def calibrate(
     }
     settings = _with_usual_side(model.instances, found["accurate_bias"])
     most = _MOST_WITH_LABELS if model.supervised else _THRESHOLDS[1]
-    biases: dict[str, Any] = {
-        name: score_bias(
-            np.concatenate([weigh_by_size(*x, settings) for x in own]), counts[name] or 0, most
-        )
-        for name, own in found.items()
-    }
+    least = {"fast_bias": _THRESHOLDS[0], "accurate_bias": _LEAST_WITH_LIKENESS}
+    biases: dict[str, Any] = {}
+    for name, own in found.items():
+        scores = np.concatenate([weigh_by_size(*x, settings) for x in own])
+        biases[name] = score_bias(scores, counts[name] or 0, least[name], most)
     return dataclasses.replace(model, instances=dataclasses.replace(settings, **biases))

@@ -5,11 +5,13 @@ import functools
 from pathlib import Path
 
 import numpy as np
+from scipy.special import logit
 
 from fishjax.config.settings import Settings
 from fishjax.data.frames import Frame
 from fishjax.inference import plate_bank
 from fishjax.inference.model_folder import StudentSettings
+from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.media import images
 from fishjax.media.images import Rgb
 from fishjax.media.plates import match_lighting
@@ -27,6 +29,7 @@ _MAX_STILLS = 1000  # The most stills that are searched for fixed views.
 _PATCH_SHARES = 2 / 3, 1 / 2  # A training patch's share of the student's starting height and width.
 _COUNTS, _HUDDLE = (0.3, 0.4, 0.3), 0.35  # Where its pasting differs from that of stage 2.
 _FIN_WEIGHT = 5  # A teacher loses thin fins, and its student would lose more.
+_CALIBRATION_FRAMES, _MAX_BIAS = 64, 1.5
 
 
 def _still_plates(frames: list[TrainingFrame], size: tuple[int, int]) -> np.ndarray:
@@ -45,6 +48,25 @@ def _still_plates(frames: list[TrainingFrame], size: tuple[int, int]) -> np.ndar
         for g in progress(groups, "Plates")
     ]
     return np.array(made, np.uint8).reshape(-1, *size, 3)
+
+
+def _fitted_bias(student: SegmenterPredictor, frames: list[TrainingFrame]) -> float:
+    """Returns what to add to the student's logits, so that its masks are as large as the labels.
+
+    The weight on fins makes them larger.
+    """
+    found, area = [], 0
+    for frame, confidence in evenly_spaced(
+        [f for f in frames if f.confidence], _CALIBRATION_FRAMES
+    ):
+        assert confidence
+        fish = student.probability_maps(frame.image(student.max_side), frame.plate()).fish
+        found.append(fish.ravel())
+        area += np.count_nonzero(images.resize(confidence(), fish.shape) > 127)
+    if not area:
+        return 0
+    ranked = np.sort(np.concatenate(found))
+    return -round(float(np.clip(logit(ranked[-area]), -_MAX_BIAS, _MAX_BIAS)), 3)
 
 
 def train_student(
@@ -97,4 +119,10 @@ def train_student(
     runs.record_phase(workdir, settings, phase, frames=len(frames), paste=pasting and vars(pasting))
     source = functools.partial(batches.batch, phase.seed)
     trained = loop.train(objective, lambda: source, model.initial_student, phase, workdir)
-    return Model(model_settings, model.variables | {"student": trained, "plates": plates})
+    variables = model.variables | {"student": trained, "plates": plates}
+    bias = _fitted_bias(SegmenterPredictor(model_settings, variables).using("fast"), frames)
+    splitting = dataclasses.replace(model_settings.splitting, mask_counted_only=True)
+    student = dataclasses.replace(student, bias=bias)
+    return Model(
+        dataclasses.replace(model_settings, student=student, splitting=splitting), variables
+    )

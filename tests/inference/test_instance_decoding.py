@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logit
 
-from fishjax.inference.instance_decoding import DecodeSettings, decode, resample, to_instances
+from fishjax.inference.instance_decoding import (
+    DecodeSettings,
+    blend,
+    decode,
+    resample,
+    to_instances,
+)
 from fishjax.synth import scenes
 from fishjax.training.objectives.instances import make_targets
 
@@ -81,3 +87,13 @@ def test_a_speck_scores_less_than_the_same_fish_in_a_larger_picture():
     sizes = SIZE, (480, 720), (960, 1440)
     speck, clear, large = (to_instances(decoded, size, settings).scores[0] for size in sizes)
     assert speck < clear == large
+
+
+def test_a_blend_keeps_a_fish_that_one_network_misses_unless_it_is_unlike_the_sites_fish():
+    student = perfect_maps([(20, 40, 60, 30), (130, 90, 60, 30)])
+    student[..., :2] = student[..., :2].clip(max=2)
+    likeness = np.zeros((40, 60, 1), np.float32)
+    teacher = perfect_maps([(20, 40, 60, 30)])
+    assert len(found(blend(student, np.dstack([teacher, likeness]), 0.7))) == 2
+    likeness[:, 30:] = -0.8
+    assert len(found(blend(student, np.dstack([teacher, likeness]), 0.7))) == 1

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from fishjax.inference.postprocessing import SplitSettings, split_instances
+from fishjax.inference.postprocessing import SplitSettings, split_instances, without_uncounted
 from fishjax.training.objectives.distillation import seams
 
 
@@ -68,3 +68,13 @@ def test_a_box_takes_in_an_uncertain_fin_and_a_faint_fish_ranks_lower():
     found = split(fish, image=image)
     assert found.boxes.tolist() == [[50, 50, 64, 30], [50, 200, 60, 30]]
     assert 0.5 < found.scores[1] < found.scores[0] - 0.1
+
+
+def test_a_mask_keeps_a_counted_fish_whole_and_loses_a_speck():
+    fish = np.zeros((100, 200), np.float32)
+    fish[20:40, 30:90], fish[70:74, 150:155], fish[60:65, :20] = 0.99, 0.6, 0.3
+    image = np.dstack([np.uint8(255 * fish)] * 3)
+    found = split_instances(fish, 0 * fish, image, (200, 400), 0.5, SplitSettings())
+    kept = without_uncounted(fish, found, (200, 400), 0.5)
+    np.testing.assert_array_equal(kept > 0.5, fish > 0.9)
+    np.testing.assert_array_equal(kept[:68], fish[:68])
