@@ -11,7 +11,7 @@ from fishjax.models.encoders import ENCODERS
 _MIN_FISH_LENGTH = 16  # In pixels. The student's input grows until a small fish is this long.
 _MEDIAN_FISH_LENGTH = 40  # An instance segmenter's grows until the median fish is this long.
 _MAX_VIDEO_GROWTH = 1.25  # A larger student would not keep up with every frame of a video.
-_PAPER_ONLY = "stage1.", "stage2.", "train.epochs"
+_PAPER_ONLY = "stage1.", "stage2.", "segformer.", "train.epochs"
 # An instance segmenter's own budgets. Each gives way to the general one, if that is given.
 _INSTANCE_BUDGETS = {
     "instances.steps": "train.steps",
@@ -75,6 +75,10 @@ def _schedule(start: Settings, is_short: bool) -> dict[str, Any]:
         "student.steps": student_steps,
         "train.fish": min(train.fish, 4 * max(train.steps, student_steps) * train.batch_size),
     }
+    if start.segformer.steps:
+        fitted["segformer.steps"] = (
+            train.steps if steps_given else math.ceil(factor * start.segformer.steps)
+        )
     if frozen and start.stage != "detector":
         fitted["train.learning_rate"] = round(3 * train.learning_rate, 12)
     if not frozen or steps_given or start.stage2.epochs:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 from fishjax import ops
 from fishjax.formats.lifeclef import PROTOCOLS
 from fishjax.inference.predictor import VARIANTS
+from fishjax.models.encoders import ENCODERS
+from fishjax.models.mit import MixTransformer
 from fishjax.synth.settings import MATCHES, PasteSettings
 
 
@@ -40,10 +42,15 @@ def _range(low: float, high: float) -> Rule:
     return Rule(lambda x: len(x) == 2 and low <= x[0] <= x[1] <= high, words)
 
 
+def _is_mix_transformer(name: str) -> bool:
+    return name in ENCODERS and isinstance(ENCODERS[name].module, MixTransformer)
+
+
 def _setting(default: Any, rule: Rule | None = None) -> Any:
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 
+OPTIMISERS = "adamw", "sgd", "muon"
 _COUNT, _COUNT_OR_ZERO, _SHARE = _within(1, 10**9), _within(0, 10**9), _within(0, 1)
 _POSITIVE = Rule(lambda x: x > 0, "over 0")
 _CHANCES = Rule(
@@ -80,7 +87,7 @@ class TrainSection:
     epochs: int | None = _setting(None, _COUNT)
     batch_size: int = _setting(8, _within(1, 65536))
     accumulate: int = _setting(1, _within(1, 1024))
-    optimiser: str = _setting("adamw", _one_of("adamw", "sgd"))
+    optimiser: str = _setting("adamw", _one_of(*OPTIMISERS))
     encoder_pace: float | None = _setting(None, _SHARE)
     learning_rate: float = _setting(Auto(1e-3), _POSITIVE)
     weight_decay: float = _setting(0.05, _SHARE)
@@ -146,6 +153,15 @@ class StudentSection:
     weights: str = ""
     height: int = _setting(Auto(288))
     width: int = _setting(Auto(512))
+
+
+@dataclass(frozen=True)
+class SegformerSection:
+    steps: int = _setting(Auto(0), _COUNT_OR_ZERO)
+    encoder: str = _setting("mit_b0", Rule(_is_mix_transformer, "from mit_b0 to mit_b5"))
+    learning_rate: float = _setting(1.5e-3, _POSITIVE)
+    optimiser: str = _setting("muon", _one_of(*OPTIMISERS))
+    feature_weight: float = _setting(1.0, _within(0, 100))
 
 
 @dataclass(frozen=True)
@@ -255,6 +271,7 @@ class Settings:
     stage1: Stage1Section = Stage1Section()
     stage2: Stage2Section = Stage2Section()
     student: StudentSection = StudentSection()
+    segformer: SegformerSection = SegformerSection()
     instances: InstancesSection = InstancesSection()
     detector: DetectorSection = DetectorSection()
     features: FeaturesSection = FeaturesSection()

@@ -14,23 +14,32 @@ from fishjax.synth.fish import SIZE
 MAX_CUTOUTS = 5000
 
 
-def _read(path: Path) -> UInt8[np.ndarray, "s s 4"]:
-    with open_image(path.read_bytes(), path) as picture:
-        fish = ImageOps.exif_transpose(picture).convert("RGBA")
-    solid = fish.getchannel("A").point(lambda alpha: 255 * (alpha > 127))
-    if solid.getextrema()[0] == 255:
-        raise InputError(f"The cut-out {path} has no alpha, or no transparent background in it.")
-    if solid.getbbox() is None:
-        raise InputError(f"The cut-out {path} is wholly transparent.")
+def _solid(fish: Image.Image) -> Image.Image:
+    return fish.getchannel("A").point(lambda alpha: 255 * (alpha > 127))
+
+
+def centre_cutout(fish: Image.Image) -> UInt8[np.ndarray, "s s 4"]:
+    """An RGBA picture, trimmed to its fish and centred on a square."""
     # Pillow premultiplies as it resizes, so colours hidden under alpha 0 do not bleed in.
-    fish = ImageOps.contain(fish.crop(solid.getbbox()), (SIZE * 7 // 8,) * 2)
+    fish = ImageOps.contain(fish.crop(_solid(fish).getbbox()), (SIZE * 7 // 8,) * 2)
     canvas = Image.new("RGBA", (SIZE, SIZE))
     canvas.paste(fish, ((SIZE - fish.width) // 2, (SIZE - fish.height) // 2))
     return np.asarray(canvas)
 
 
+def _read(path: Path) -> UInt8[np.ndarray, "s s 4"]:
+    with open_image(path.read_bytes(), path) as picture:
+        fish = ImageOps.exif_transpose(picture).convert("RGBA")
+    solid = _solid(fish)
+    if solid.getextrema()[0] == 255:
+        raise InputError(f"The cut-out {path} has no alpha, or no transparent background in it.")
+    if solid.getbbox() is None:
+        raise InputError(f"The cut-out {path} is wholly transparent.")
+    return centre_cutout(fish)
+
+
 def read_cutouts(folder: Path) -> UInt8[np.ndarray, "n s s 4"]:
-    """Every picture under `folder`, trimmed to its fish and centred on a square."""
+    """The `centre_cutout` of every picture under `folder`."""
     paths = find_files(folder).values()
     if not paths:
         raise InputError(f"{folder} holds no pictures. Cut-outs are RGBA files, such as PNG.")

@@ -42,7 +42,7 @@ def _start_phase(
     phase = runs.make_phase(settings, name, steps, rate, settings.model.encoder, False)
     size = settings.features.batch_size
     phase = dataclasses.replace(
-        phase, steps=steps, batch_size=size, accumulate=1, sgd=False, weight_decay=0
+        phase, steps=steps, batch_size=size, accumulate=1, rule="adamw", weight_decay=0
     )
     runs.record_phase(workdir, settings, phase)
     return phase

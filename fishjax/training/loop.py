@@ -1,6 +1,7 @@
 """The training loop. Every kind of training is an objective and a batch source handed to it."""
 
 import dataclasses
+import functools
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -44,14 +45,28 @@ class Objective(NamedTuple):
     constants: PyTree = None
 
 
+def _muon_direction() -> optax.GradientTransformation:
+    """Muon (Jordan et al. 2024) for kernels, at the scale of Adam, which has the rest."""
+
+    def axes(path: jax.tree_util.KeyPath, x: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        if path[-1].key != "kernel" or x.shape[-1] == 1 or x.shape[-2] == 1:
+            return None
+        # A dense kernel has one axis of inputs and a convolution three. `nn.scan` adds one before.
+        inputs = range(x.ndim % 2, x.ndim - 1)
+        return optax.contrib.MuonDimensionNumbers(tuple(inputs), x.ndim - 1)
+
+    kernels = functools.partial(jax.tree.map_with_path, axes)
+    return optax.contrib.muon(-1.0, muon_weight_dimension_numbers=kernels, consistent_rms=0.2)
+
+
 @dataclasses.dataclass(frozen=True)
 class Phase:
     """One run of an optimiser, with its own checkpoints.
 
     Attributes:
         steps: the number of batches. The weights are updated once in every `accumulate` of them.
-        sgd: use Chen 2022's momentum SGD, whose rate falls tenfold at 4/7 and at 11/14 of the run.
-            The default is AdamW, with a short warm-up and a cosine decay.
+        rule: `sgd` is Chen 2022's momentum SGD, whose rate falls tenfold at 4/7 and at 11/14 of
+            the run. `adamw` and `muon` have a short warm-up and a cosine decay.
         lr_multipliers: (regex, factor) pairs. The first that matches the start of a parameter's
             path scales its learning rate. A factor of 0 freezes it, and skips its gradient.
     """
@@ -65,13 +80,13 @@ class Phase:
     log_every: int = 10
     checkpoint_seconds: float = 60
     accumulate: int = 1
-    sgd: bool = False
+    rule: str = "adamw"
     lr_multipliers: tuple[tuple[str, float], ...] = ()
 
     def schedule(self) -> optax.Schedule:
         """Returns the learning rate as a function of the number of updates so far."""
         rate, updates = self.learning_rate, self.steps // self.accumulate
-        if self.sgd:
+        if self.rule == "sgd":
             drops = {-(-updates * 4 // 7): 0.1, -(-updates * 11 // 14): 0.1}
             return optax.piecewise_constant_schedule(rate, drops)
         return optax.warmup_cosine_decay_schedule(rate / 20, rate, updates // 20, updates)
@@ -88,10 +103,14 @@ class Phase:
             return jax.tree.map_with_path(lambda path, x: x * self.lr_multiplier(path), steps)
 
         decay = optax.add_decayed_weights(self.weight_decay, is_kernel)
-        rule = (decay, optax.trace(0.9)) if self.sgd else (optax.scale_by_adam(), decay)
+        rules = {
+            "adamw": (optax.scale_by_adam(), decay),
+            "sgd": (decay, optax.trace(0.9)),
+            "muon": (_muon_direction(), decay),
+        }
         chain = optax.chain(
-            optax.clip_by_global_norm(10.0 if self.sgd else 1.0),
-            *rule,
+            optax.clip_by_global_norm(10.0 if self.rule == "sgd" else 1.0),
+            *rules[self.rule],
             optax.scale_by_learning_rate(self.schedule()),
             optax.stateless(scale_by_path),
         )

@@ -79,7 +79,7 @@ def make_phase(
         log_every=train.log_every,
         checkpoint_seconds=train.checkpoint_seconds,
         accumulate=train.accumulate,
-        sgd=train.optimiser == "sgd",
+        rule=train.optimiser,
         lr_multipliers=multipliers,
     )
 

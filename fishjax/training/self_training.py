@@ -20,6 +20,7 @@ from fishjax.training import fitting
 from fishjax.training.batches.segmenter import Confidence, TrainingFrame, labelled_frame
 from fishjax.training.instance_recipe import train_instances
 from fishjax.training.pseudo_labels import as_background, fish_mask, pooled_iou, pseudo_label
+from fishjax.training.segformer import train_segformer
 from fishjax.training.segmenter import Model, TrainingData, train_teacher
 from fishjax.training.student import train_student
 
@@ -120,9 +121,11 @@ def train_stage2(
             step_factor=settings.stage2.step_factor,
         )
         previous = current
-    if model.initial_student is None:
+    if model.initial_student is None and not settings.segformer.steps:
         return model
     frames = labelled + empty + label(model, "student", unknown)
+    if settings.segformer.steps:
+        return train_segformer(settings, model, frames, data.bank, workdir)
     return train_student(settings, model, frames, data.bank, workdir)
 
 

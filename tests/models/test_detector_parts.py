@@ -177,7 +177,7 @@ def test_equal_logits_cost_the_log_of_the_number_of_clusters():
 
 def test_the_papers_schedule_and_gradient_accumulation():
     phase = Phase(
-        "x", 4 * 140_000, 4, 1e-3, 0, 0, accumulate=4, sgd=True, lr_multipliers=(("fixed", 0),)
+        "x", 4 * 140_000, 4, 1e-3, 0, 0, accumulate=4, rule="sgd", lr_multipliers=(("fixed", 0),)
     )
     rates = [phase.schedule()(step) for step in (0, 79_999, 80_000, 109_999, 110_000)]
     np.testing.assert_allclose(rates, [1e-3, 1e-3, 1e-4, 1e-4, 1e-5], rtol=1e-5)

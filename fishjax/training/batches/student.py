@@ -20,6 +20,7 @@ _CACHED_FRAMES = 640  # Decoded frames take about 3 MB each.
 _PLATE_DROPOUT = 0.25  # This fraction of crops has no plate, as a lone still has none.
 _CAUSTICS = 0.4  # The fraction of crops of video that get flecks of sunlight.
 _MAX_ANGLE = 15  # Degrees.
+_FEATURE_STRIDE = 16
 
 
 class _Decoded(NamedTuple):
@@ -69,6 +70,7 @@ class StudentBatches:
         seen: the (height, width) at which the model sees a whole frame.
         size: the (height, width) of a crop.
         zoom: about a third of the crops are magnified, by up to this factor.
+        features: a teacher's map of each frame, to be cropped too, at a stride of 16.
     """
 
     frames: Sequence[TrainingFrame]
@@ -76,6 +78,7 @@ class StudentBatches:
     seen: tuple[int, int]
     size: tuple[int, int]
     zoom: float
+    features: Sequence[Float[np.ndarray, "_ _ c"]] = ()
 
     @functools.cached_property
     def _decoded(self) -> Callable[[int], _Decoded]:
@@ -111,7 +114,13 @@ class StudentBatches:
             shake = rng.normal(0, 1, 2) * (rng.random() < 0.2)
             plate = cv2.LUT(crop._replace(centre=centre + shake).read(chosen), table)
         label, span = crop.read(confidence), np.float32(whole.max())
-        return {"frame": image, "plate": plate, "plated": plated, "confidence": label, "span": span}
+        made = {"frame": image, "plate": plate, "plated": plated, "confidence": label, "span": span}
+        if self.features:
+            coarse = Crop(whole, size // _FEATURE_STRIDE, centre, crop.linear / _FEATURE_STRIDE)
+            own = self.features[index]
+            groups = np.split(own, range(4, own.shape[-1], 4), -1)  # OpenCV warps four channels.
+            made["features"] = np.dstack([coarse.read(group) for group in groups])
+        return made
 
     def batch(self, seed: int, examples: Sequence[int]) -> Batch:
         """Returns some numbered examples. An epoch has each frame that may show fish twice."""
