@@ -94,6 +94,7 @@ def test_a_blend_keeps_a_fish_that_one_network_misses_unless_it_is_unlike_the_si
     student[..., :2] = student[..., :2].clip(max=2)
     likeness = np.zeros((40, 60, 1), np.float32)
     teacher = perfect_maps([(20, 40, 60, 30)])
-    assert len(found(blend(student, np.dstack([teacher, likeness]), 0.7))) == 2
+    assert decode(blend(student, np.dstack([teacher, likeness]), 0.7), TIGHT).scores.min() > 0.6
     likeness[:, 30:] = -0.8
-    assert len(found(blend(student, np.dstack([teacher, likeness]), 0.7))) == 1
+    seen_by_both, unlike = decode(blend(student, np.dstack([teacher, likeness]), 0.7), TIGHT).scores
+    assert seen_by_both > 0.9 and unlike < 0.3
