@@ -14,6 +14,7 @@ def get_config(stage: str = "stage1") -> ConfigDict:
     config.train.update(steps=Auto(300 if stage == "detector" else 120), step_factor=1.0)
     config.train.update(pool=Auto(96), fish=Auto(96))
     config.student.steps = Auto(400)
+    config.segformer.steps = Auto(600)
     config.instances.update(pool=Auto(120), steps=Auto(100), student_steps=Auto(300))
     config.survey.frames = 36
     return config

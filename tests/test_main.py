@@ -81,7 +81,7 @@ def test_packaged_configs_load_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = loading.load_config(f"configs/{path.relative_to(loading.CONFIGS)}")
     loading.to_settings(config)
-    stages = dict.fromkeys(("deepfish", "deepsalmon", "instances"), "unsupervised")
+    stages = dict.fromkeys(("deepfish", "deepsalmon", "instances", "segformer"), "unsupervised")
     stages |= {"lifeclef": "detector", "demo": "stage1"}
     assert config.stage == stages.get(path.stem, path.stem)
 

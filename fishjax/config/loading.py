@@ -102,7 +102,7 @@ def to_settings(config: ConfigDict) -> Settings:
         value = config[name]
         if value in ("auto", None) and isinstance(defaults[name], Auto | None):
             value = defaults[name]
-        is_open = isinstance(value, Auto | None)
+        is_open = isinstance(value, Auto | None) and value != Auto(0)  # What is off stays off.
         if is_open and config.data.dataset == "demo" and demo[name] != defaults[name]:
             value = demo[name]
         if isinstance(value, Auto):

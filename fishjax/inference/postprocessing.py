@@ -194,9 +194,9 @@ def without_uncounted(
 
     `found` is in pixels of `size`. A threshold over 0.5 is for pixels, and drops no more fish.
     """
-    count, ids = cv2.connectedComponents((fish > threshold).view(np.uint8))
+    ids = cv2.connectedComponents((fish > threshold).view(np.uint8))[1].astype(int)
     scale = np.tile(np.divide(fish.shape, size)[::-1], 2)
-    is_kept = np.arange(count) == 0
+    is_kept = np.arange(ids.max() + 1) == 0
     for box in found.over(min(threshold, 0.5)).boxes * scale:
         is_kept[ids[_padded_window(box.astype(int), 0)]] = True
     return np.where(is_kept[ids], fish, np.float32(0.99 * threshold))

@@ -97,8 +97,8 @@ def probe_crops(
     )
     scenery[[crop.frame.empty for crop in crops]] = True
     return [
-        ProbedCrop(crop.view, features[i], likeness[i], scenery[i], _passing(crop), crop.is_next)
-        for i, crop in enumerate(crops)
+        ProbedCrop._make((crop.view, *maps, _passing(crop), crop.is_next))
+        for crop, *maps in zip(crops, features, likeness, scenery, strict=True)
     ]
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import jax
@@ -43,9 +44,10 @@ def _teacher_features(teacher: Model, frames: Sequence[TrainingFrame]) -> list[n
     encoder = jax.device_put({"params": {"encoder": teacher.variables["params"]["encoder"]}})
 
     @jax.jit
-    def last_map(variables: dict, image: images.Rgb) -> jax.Array:
+    def last_map(variables: Variables, image: images.Rgb) -> jax.Array:
         with bfloat16_on_cpu():
-            return saved.segmenter.apply(variables, image[None], method="encode")[-1][0]
+            maps: Any = saved.segmenter.apply(variables, image[None], method="encode")
+        return maps[-1][0]
 
     def encode(one: TrainingFrame) -> np.ndarray:
         image = one.frame.image(max(saved.size))

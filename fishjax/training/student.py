@@ -56,13 +56,12 @@ def _fitted_bias(student: SegmenterPredictor, frames: list[TrainingFrame]) -> fl
     The weight on fins makes them larger.
     """
     found, area = [], 0
-    for frame, confidence in evenly_spaced(
-        [f for f in frames if f.confidence], _CALIBRATION_FRAMES
-    ):
+    with_fish = [one for one in frames if one.confidence]
+    for frame, confidence in evenly_spaced(with_fish, _CALIBRATION_FRAMES):
         assert confidence
         fish = student.probability_maps(frame.image(student.max_side), frame.plate()).fish
         found.append(fish.ravel())
-        area += np.count_nonzero(images.resize(confidence(), fish.shape) > 127)
+        area += int(np.sum(images.resize(confidence(), fish.shape) > 127))
     if not area:
         return 0
     ranked = np.sort(np.concatenate(found))

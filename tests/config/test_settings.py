@@ -113,3 +113,10 @@ def test_config_files_of_version_0_3_still_load(tmp_path):
         (0.2, 0.5),
         (0, 1),
     )
+
+
+@pytest.mark.parametrize(("name", "steps"), [("segformer", 600), ("unsupervised", 0)])
+def test_the_demo_shortens_a_segformers_training_and_does_not_turn_it_on(name, steps):
+    config = load_config(name)
+    config.data.dataset = "demo"
+    assert to_settings(config).segformer.steps == steps
