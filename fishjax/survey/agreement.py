@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.manual import Compared, FileCounts, ManualCount, compare
+from fishjax.survey.recordings import Recording
 
 _ABUNDANCE_EDGES = 0, 1, 2, 5, 10, 20, math.inf
 _THRESHOLDS = 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9

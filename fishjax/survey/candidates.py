@@ -13,8 +13,10 @@ from jaxtyping import Float, Int
 from scipy.special import expit, ndtr
 
 from fishjax.survey import naming
-from fishjax.survey.counting import CountedFile, Peak, Recording, Survey
+from fishjax.survey.counting import Survey
+from fishjax.survey.recordings import CountedFile, Peak, Recording
 from fishjax.survey.tracks import REJECTED
+from fishjax.survey.verification import confirmed_peaks
 
 MAX_CANDIDATES = 5
 _LIKELY = 0.2  # Under this chance, that any candidate beats a count, none is likely to.
@@ -121,7 +123,7 @@ def plan(survey: Survey, recording: Recording, label: str) -> Plan:
     """The confirmed frames of a label, and the separated frames that are worth checking next."""
     parts = [_file_timeline(survey, i, counted, label) for i, counted in enumerate(recording.files)]
     timeline = Timeline(*map(np.concatenate, zip(*parts, strict=True)))
-    peaks = survey.confirmed_peaks(recording.files, label)
+    peaks = confirmed_peaks(survey.corrections, recording.files, label)
     confirmed = [timeline_index(recording, timeline, peak) for peak in peaks]
     return Plan(timeline, confirmed, _candidates(timeline, confirmed))
 

@@ -1,21 +1,22 @@
-"""Counts for each frame, and MaxN for each recording: a deployment, or a file that is in none."""
+"""Counting the fish of each frame, with the corrections that people have made."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool
 
 from fishjax.structures import FrameInstances, Instances
 from fishjax.survey import naming, tracks
 from fishjax.survey.corrections import CorrectedFrame, Corrections, MarkedFish
 from fishjax.survey.deployments import Deployment
+from fishjax.survey.recordings import CountedFile, Recording, TrackSpan
 from fishjax.survey.store import results
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.edits import Edit
 from fishjax.survey.store.files import SurveyFile
 from fishjax.survey.tracks import REJECTED, Embed, TrackLabels
+from fishjax.survey.verification import verified_maxn
 
 DOUBT_MARGIN = 0.25  # A score this close to the threshold is in doubt.
 _CORRECTED_SCORE = 1.0  # Of every fish in a frame that a person has corrected.
@@ -23,85 +24,6 @@ _DETECTION_FIELDS = [
     *(("frame", np.int64), ("track", np.int64), ("score", float), ("model_score", float)),
     *(("box", float, 4), ("label", np.int64)),
 ]
-
-
-class TrackSpan(NamedTuple):
-    """A track within the counted part of its file."""
-
-    number: int
-    start: float
-    end: float
-    frames: int  # In which it scores over the threshold.
-    mean_score: float
-
-
-class CountedFile(NamedTuple):
-    """The counts of one file. The arrays have an entry for each frame that is counted."""
-
-    file: SurveyFile
-    deployment: Deployment
-    offset: float  # The length of the deployment's earlier files, in seconds.
-    frames: Int[np.ndarray, " n"]
-    times: Float[np.ndarray, " n"]
-    counts: dict[str, Int[np.ndarray, " n"]]  # For each label that occurs.
-    doubts: Float[np.ndarray, " n"]  # High where many scores are close to the threshold.
-    tracks: list[TrackSpan]  # Those that count, and those that would if they were not rejected.
-    auto_maxn: dict[str, int]  # By label, with no fish added, deleted or rejected.
-
-    def count_at(self, frame: int, label: str) -> int | None:
-        """How many fish of a label a frame has, or None if that frame is not counted."""
-        index = np.searchsorted(self.frames, frame)
-        if index == len(self.frames) or self.frames[index] != frame:
-            return None
-        return int(self.counts[label][index]) if label in self.counts else 0
-
-
-class Peak(NamedTuple):
-    """MaxN, and the first frame that has it, or else the frame on which it was verified."""
-
-    maxn: int
-    counted: CountedFile
-    frame: int
-
-
-class Verified(NamedTuple):
-    """A MaxN that a person has verified, which may be 0. `time` is in UTC, as ISO 8601."""
-
-    peak: Peak
-    author: str
-    time: str
-
-
-class Recording(NamedTuple):
-    deployment: Deployment
-    files: list[CountedFile]
-    verified: dict[str, Verified]  # By label.
-
-    @property
-    def frame_count(self) -> int:
-        return sum(len(counted.frames) for counted in self.files)
-
-    @property
-    def peaks(self) -> dict[str, Peak]:
-        """By label, in alphabetical order, for the labels whose MaxN is not 0.
-
-        A verified MaxN holds even if the model counts more in a frame that no one has confirmed.
-        """
-        peaks: dict[str, Peak] = {}
-        for counted in self.files:
-            for label, counts in counted.counts.items():
-                if label not in peaks or counts.max() > peaks[label].maxn:
-                    frame = int(counted.frames[counts.argmax()])
-                    peaks[label] = Peak(int(counts.max()), counted, frame)
-        peaks |= {label: verified.peak for label, verified in self.verified.items()}
-        return {label: peaks[label] for label in sorted(peaks) if peaks[label].maxn}
-
-    def auto_maxn(self, label: str) -> int:
-        return max(counted.auto_maxn.get(label, 0) for counted in self.files)
-
-    def mean_count(self, label: str) -> float:
-        total = sum(int(np.sum(counted.counts.get(label, 0))) for counted in self.files)
-        return total / self.frame_count
 
 
 def _outside_ignored(deployment: Deployment, boxes: np.ndarray) -> Bool[np.ndarray, " n"]:
@@ -294,49 +216,15 @@ class Survey:
             file, deployment, offset, numbers, times, counts, doubts, spans, auto_maxn
         )
 
-    def confirmed_peaks(self, files: Iterable[CountedFile], label: str) -> list[Peak]:
-        """The counted frames in which a person has confirmed this label, highest count first."""
-        peaks = [
-            Peak(count, counted, number)
-            for counted in files
-            for number, frame in sorted(self.corrections.of_file(counted.file).items())
-            if label.casefold() in frame.confirmed
-            and (count := counted.count_at(number, label)) is not None
-        ]
-        return sorted(peaks, key=lambda peak: -peak.maxn)
-
-    def _verified(self, files: list[CountedFile], label: str) -> Verified | None:
-        """A label's verification, unless later changes have put it in doubt.
-
-        It holds while it covers all that is counted, its frame has not lost a fish, and no one
-        has since put more fish into a frame without confirming that.
-        """
-        valid = [
-            edit
-            for counted in files
-            for edit in self.corrections.verifications.get(counted.file.content, ())
-            if (edit.species or "").casefold() == label.casefold()
-            and (count := counted.count_at(edit.frame, label)) is not None
-            and count >= edit.details["maxn"]
-        ]
-        peaks = self.confirmed_peaks(files, label) if valid else []
-        if not peaks or not all(any(_covers(e, c) for e in valid) for c in files if len(c.frames)):
-            return None
-        newest = max(valid, key=lambda edit: edit.id)
-        for counted in files:
-            for number, frame in self.corrections.of_file(counted.file).items():
-                is_own = label.casefold() in frame.named_species(after=newest.id)
-                if is_own and (counted.count_at(number, label) or 0) > peaks[0].maxn:
-                    return None
-        return Verified(peaks[0], newest.author, newest.time)
-
     def count(self, deployment: Deployment, files: dict[str, SurveyFile]) -> Recording:
         """The counts of a deployment. `files` holds its files, by name."""
         counted, offset = [], 0.0
         for name in deployment.files:
             counted.append(self._count_file(files[name], deployment, offset))
             offset += files[name].seconds
-        verified = {label: self._verified(counted, label) for label in self.tracks.classes}
+        verified = {
+            label: verified_maxn(self.corrections, counted, label) for label in self.tracks.classes
+        }
         return Recording(deployment, counted, {k: one for k, one in verified.items() if one})
 
 
@@ -356,23 +244,6 @@ def read_survey(
     model_labels = tracks.read_model_labels(store, files)
     labels = tracks.label_tracks(classes, model_labels, given, guesses, corrections.frame_species())
     return Survey(store, labels, threshold, corrections)
-
-
-def coverage(recording: Recording) -> dict[str, object]:
-    """What a recording counts, for the details of a `verify` edit."""
-    spans = {
-        counted.file.content: [int(counted.frames[0]), int(counted.frames[-1])]
-        for counted in recording.files
-        if len(counted.frames)
-    }
-    return {"spans": spans, "ignored": recording.deployment.ignored}
-
-
-def _covers(edit: Edit, counted: CountedFile) -> bool:
-    first, last = edit.details["spans"].get(counted.file.content, (0, -1))
-    was_ignored = {tuple(region) for region in edit.details["ignored"]}
-    is_inside = first <= counted.frames[0] and counted.frames[-1] <= last
-    return is_inside and was_ignored <= set(counted.deployment.ignored)
 
 
 def _counted_part(deployment: Deployment, frames: np.ndarray, detections: np.ndarray) -> np.ndarray:

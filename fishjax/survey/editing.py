@@ -10,11 +10,13 @@ from fishjax.errors import InputError
 from fishjax.ops.boxes import box_centres, clip_boxes
 from fishjax.survey import naming
 from fishjax.survey.corrections import match_boxes
-from fishjax.survey.counting import Recording, Survey, coverage
+from fishjax.survey.counting import Survey
+from fishjax.survey.recordings import Recording
 from fishjax.survey.store import edits, results
 from fishjax.survey.store.edits import Box, Edit, Kind
 from fishjax.survey.store.files import SurveyFile
 from fishjax.survey.tracks import REJECTED
+from fishjax.survey.verification import confirmed_peaks, coverage
 
 _MAX_PARTS = 20
 _MAX_NAME_LENGTH = 200
@@ -47,7 +49,7 @@ def name_track(survey: Survey, number: int, species: str) -> Edit:
 
 def verify(recording: Recording, survey: Survey, label: str) -> Edit:
     """The edit that makes the highest confirmed count of a label its MaxN."""
-    peaks = survey.confirmed_peaks(recording.files, label)
+    peaks = confirmed_peaks(survey.corrections, recording.files, label)
     if not peaks:
         raise InputError(f"Confirm a counted frame of {recording.deployment.name} for {label}.")
     maxn, counted, frame = peaks[0]

@@ -12,7 +12,8 @@ from fishjax.media.files import digest
 from fishjax.progress import progress
 from fishjax.structures import FrameInstances, Instances
 from fishjax.survey import pictures
-from fishjax.survey.counting import CountedFile, Survey
+from fishjax.survey.counting import Survey
+from fishjax.survey.recordings import CountedFile
 from fishjax.survey.store import results
 from fishjax.survey.store.edited_dataset import EditedDataset
 from fishjax.survey.store.outputs import Outputs

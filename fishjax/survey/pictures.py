@@ -11,7 +11,8 @@ from fishjax.media.files import digest
 from fishjax.media.images import Rgb
 from fishjax.progress import progress
 from fishjax.structures import FrameInstances
-from fishjax.survey.counting import CountedFile, Survey
+from fishjax.survey.counting import Survey
+from fishjax.survey.recordings import CountedFile
 from fishjax.survey.store import caches
 from fishjax.survey.store.database import Store
 from fishjax.survey.store.files import SurveyFile

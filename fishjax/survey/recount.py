@@ -7,11 +7,12 @@ from fishjax.media.tables import write_table
 from fishjax.progress import log
 from fishjax.survey import pictures, tables
 from fishjax.survey.agreement import measure_agreement
-from fishjax.survey.counting import Recording, Survey, read_survey
+from fishjax.survey.counting import Survey, read_survey
 from fishjax.survey.deployments import Deployment, right_cameras
 from fishjax.survey.label_exports import export_dataset
 from fishjax.survey.manual import Compared
 from fishjax.survey.publishing.outputs import publish
+from fishjax.survey.recordings import Recording
 from fishjax.survey.report import render_report
 from fishjax.survey.stereo.lengths import read_lengths
 from fishjax.survey.stereo.tables import write_length_tables

@@ -13,7 +13,8 @@ from fishjax.media import images
 from fishjax.sequences import evenly_spaced
 from fishjax.survey import pictures
 from fishjax.survey.agreement import Agreement
-from fishjax.survey.counting import DOUBT_MARGIN, CountedFile, Recording, Survey
+from fishjax.survey.counting import DOUBT_MARGIN, Survey
+from fishjax.survey.recordings import CountedFile, Recording
 from fishjax.survey.stereo.lengths import Lengths
 from fishjax.survey.store import decisions, results
 from fishjax.survey.tracks import REJECTED

@@ -10,8 +10,9 @@ from fishjax.errors import InputError
 from fishjax.formats.label_files import FileIndex
 from fishjax.survey import editing, naming, tracks
 from fishjax.survey.corrections import Corrections
-from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.deployments import Deployment
+from fishjax.survey.recordings import Recording
 from fishjax.survey.recount import list_recordings
 from fishjax.survey.store import edits, results, user_tables
 from fishjax.survey.store.database import Store

@@ -7,8 +7,9 @@ import numpy as np
 from fishjax.formats import detections
 from fishjax.formats.samples import all_columns
 from fishjax.structures import MIN_SCORE
-from fishjax.survey.counting import CountedFile, Recording, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.publishing.peaks import first_arrival
+from fishjax.survey.recordings import CountedFile, Recording
 from fishjax.survey.store.decisions import survey_key
 from fishjax.survey.store.files import SurveyFile
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from fishjax.formats import mot, viame
 from fishjax.media import video
-from fishjax.survey.counting import CountedFile, Survey
+from fishjax.survey.counting import Survey
+from fishjax.survey.recordings import CountedFile
 from fishjax.survey.store.outputs import Outputs
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from fishjax.errors import InputError
 from fishjax.review.app import FROM_APP, App, Json, Request, deployment_id
 from fishjax.survey import naming
-from fishjax.survey.counting import CountedFile
+from fishjax.survey.recordings import CountedFile
 from fishjax.survey.stereo import editing, footage, records
 from fishjax.survey.stereo.lengths import FishLength, Unmeasured, length_kind, read_lengths
 from fishjax.survey.store.edits import Edit

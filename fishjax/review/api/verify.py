@@ -6,8 +6,9 @@ from fishjax.errors import InputError
 from fishjax.review.api.overview import species_rows
 from fishjax.review.app import FROM_APP, App, Json, Request, deployment_id
 from fishjax.survey import candidates, naming
-from fishjax.survey.counting import DOUBT_MARGIN, Recording
+from fishjax.survey.counting import DOUBT_MARGIN
 from fishjax.survey.editing import Fish, FrameEditor
+from fishjax.survey.recordings import Recording
 from fishjax.survey.store import results
 from fishjax.survey.store.files import SurveyFile
 

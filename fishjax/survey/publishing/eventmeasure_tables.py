@@ -8,10 +8,11 @@ import numpy as np
 from fishjax.formats import eventmeasure, globalarchive
 from fishjax.formats.species_list import Taxon
 from fishjax.media.tables import write_table
-from fishjax.survey.counting import CountedFile, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.publishing.archives import FOLDER, by_campaign
 from fishjax.survey.publishing.peaks import first_arrival, fish_of, start_time
 from fishjax.survey.publishing.samples import Published
+from fishjax.survey.recordings import CountedFile
 from fishjax.survey.store.outputs import Outputs
 
 type Records = Iterator[dict[str, object]]  # Rows, by column name.

@@ -3,9 +3,10 @@
 import collections
 from collections.abc import Iterator, Sequence
 
-from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.manual import Compared
 from fishjax.survey.publishing.peaks import counted_seconds
+from fishjax.survey.recordings import Recording
 from fishjax.survey.stereo.lengths import Lengths, length_kind
 from fishjax.survey.tracks import REJECTED
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from fishjax.formats import globalarchive
 from fishjax.formats.samples import Sample
 from fishjax.progress import log
-from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.manual import Compared
 from fishjax.survey.publishing.archives import FOLDER, unlisted_names, write_archives
 from fishjax.survey.publishing.eventmeasure_tables import write_eventmeasure
 from fishjax.survey.publishing.methods import methods_paragraph
 from fishjax.survey.publishing.peaks import NO_SPECIES
 from fishjax.survey.publishing.samples import publish_recording
+from fishjax.survey.recordings import Recording
 from fishjax.survey.stereo import records
 from fishjax.survey.stereo.lengths import FishLength, Lengths, length_kind
 from fishjax.survey.store.outputs import Outputs

@@ -7,8 +7,9 @@ import numpy as np
 
 from fishjax.formats.species_list import SpeciesList, Taxon
 from fishjax.structures import FrameInstances
-from fishjax.survey.counting import CountedFile, Recording, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.naming import UNIDENTIFIABLE, UNNAMED
+from fishjax.survey.recordings import CountedFile, Recording
 
 NO_SPECIES = UNNAMED, UNIDENTIFIABLE  # The labels of fish that have no species.
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from fishjax.formats.samples import Count, Length, Sample
 from fishjax.formats.species_list import SpeciesList, Taxon
-from fishjax.survey.counting import Recording, Survey
+from fishjax.survey.counting import Survey
 from fishjax.survey.naming import UNNAMED
 from fishjax.survey.publishing.peaks import TaxonPeak, counted_seconds, taxon_of, taxon_peaks
+from fishjax.survey.recordings import Recording
 from fishjax.survey.stereo.lengths import FishLength
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from fishjax.ops.boxes import box_iou
-from fishjax.survey.counting import CountedFile, Survey
+from fishjax.survey.counting import Survey
+from fishjax.survey.recordings import CountedFile
 from fishjax.survey.stereo import records
 from fishjax.survey.stereo.records import Measurement, StereoPair
 from fishjax.survey.store.edits import Edit
