@@ -1,6 +1,7 @@
 """Shifting an instance segmenter's scores, so that a threshold of 0.5 gives an unbiased count."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from fishjax.models.variables import Variables
 from fishjax.synth.scenes import Scene
 from fishjax.training.batches.views import View
 
+MAX_MAGNIFICATION = 1.5  # Of the student's input, in the `accurate` variant.
 _MAX_VIEWS = 128
 _THRESHOLDS = 0.3, 0.55  # The range of raw scores that may become 0.5.
 _LEAST_WITH_LIKENESS = 0.2  # The teacher's likeness puts false fish much further down.
@@ -73,34 +75,37 @@ def calibrate(
     """Returns the settings with which each variant finds `count` fish in the examples.
 
     With no `count` it is the sum of the student's scores, which sees smaller fish than the teacher.
+    For the `accurate` variant, the student sees the examples at `MAX_MAGNIFICATION` to count them.
     """
-    assert model.instances
+    decoding = model.instances
+    assert decoding
     maps = {"accurate_bias": [example.teacher_maps for example in examples]}
-    counts = {"accurate_bias": count, "fast_bias": count}
+    counts = dict.fromkeys(("accurate_bias", "fast_bias"), count or 0.0)
     if student is not None:
-        for name, factor in (("fast_bias", 1), ("accurate_bias", model.instances.magnification)):
+
+        @functools.cache
+        def student_at(factor: float) -> list[np.ndarray]:
             size = magnified(model.size, factor)
-            maps[name] = [
-                student_maps(model, student, s.image, s.plate, size) for s, *_ in examples
-            ]
-            if count is None:
-                counts[name] = sum(decode(x, model.instances).scores.sum() for x in maps[name])
-        pairs = zip(maps["accurate_bias"], examples, strict=True)
-        maps["accurate_bias"] = [
-            blend(own, example.teacher_maps, model.teacher_weight) for own, example in pairs
-        ]
+            return [student_maps(model, student, s.image, s.plate, size) for s, *_ in examples]
+
+        pairs = zip(student_at(decoding.magnification), maps["accurate_bias"], strict=True)
+        maps["accurate_bias"] = [blend(*pair, model.teacher_weight) for pair in pairs]
+        maps["fast_bias"] = student_at(1)
+        if count is None:
+            for name, factor in ("fast_bias", 1), ("accurate_bias", MAX_MAGNIFICATION):
+                counts[name] = sum(decode(x, decoding).scores.sum() for x in student_at(factor))
     found = {
         name: [
-            _Found(decode(x, model.instances), example.width / x.shape[1])
+            _Found(decode(x, decoding), example.width / x.shape[1])
             for example, x in zip(examples, own, strict=True)
         ]
         for name, own in maps.items()
     }
-    settings = _with_usual_side(model.instances, found["accurate_bias"])
+    settings = _with_usual_side(decoding, found["accurate_bias"])
     most = _MOST_WITH_LABELS if model.supervised else _THRESHOLDS[1]
     least = {"fast_bias": _THRESHOLDS[0], "accurate_bias": _LEAST_WITH_LIKENESS}
     biases: dict[str, Any] = {}
     for name, own in found.items():
         scores = np.concatenate([weigh_by_size(*x, settings) for x in own])
-        biases[name] = score_bias(scores, counts[name] or 0, least[name], most)
+        biases[name] = score_bias(scores, counts[name], least[name], most)
     return dataclasses.replace(model, instances=dataclasses.replace(settings, **biases))

@@ -47,7 +47,6 @@ _CLUTTER = 150  # Different objects.
 _PLAIN_PER_BANDED = 3
 _PROBE_PICTURES = 96
 _TEACHER_WEIGHT = 0.7
-_MAX_MAGNIFICATION = 1.5
 _MIN_FISH = 10  # Fewer confident fish say nothing of their sizes, and are not pasted.
 
 
@@ -211,8 +210,8 @@ def train_instances(settings: Settings, model: Model, data: TrainingData, workdi
         # A teacher that sees fewer pixels than its student would outvote it on small fish.
         weight = round(_TEACHER_WEIGHT * min(span / max(student.size), 1) ** 2, 2)
         span = max(student.size)
-        factor = round(min(max(data.statistics.longest_side / span, 1), _MAX_MAGNIFICATION), 2)
-        decoding = dataclasses.replace(decoding, magnification=factor)
+        factor = np.clip(data.statistics.longest_side / span, 1, calibration.MAX_MAGNIFICATION)
+        decoding = dataclasses.replace(decoding, magnification=round(float(factor), 2))
         saved = dataclasses.replace(
             saved, student=student, teacher_weight=weight, instances=decoding
         )
