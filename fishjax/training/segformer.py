@@ -120,8 +120,9 @@ def train_segformer(
     Fish are pasted at every step, as in stage 2: those of `bank`, and the real ones.
     """
     wanted = settings.segformer
+    splitting = dataclasses.replace(teacher.settings.splitting, mask_counted_only=True)
     saved = dataclasses.replace(
-        teacher.settings, encoder=wanted.encoder, enhance="none", student=None
+        teacher.settings, encoder=wanted.encoder, enhance="none", student=None, splitting=splitting
     )
     shares = zip(saved.size, _PATCH_SHARES, strict=True)
     height, width = (max(round(side * share / MULTIPLE), 2) * MULTIPLE for side, share in shares)
