@@ -53,6 +53,16 @@ def test_a_model_of_each_format_gives_its_stored_detections(version):
     np.testing.assert_allclose([areas, lengths], expected["sizes"], rtol=0.01)
 
 
+@pytest.mark.parametrize("variant", ["accurate", "fast"])
+def test_an_instance_segmenter_of_format_3_gives_its_stored_detections(variant):
+    folder = GOLDEN / "format_3_instances"
+    with jax.default_matmul_precision("highest"):  # Some CPUs would use bfloat16.
+        found = fishjax.load(folder).using(variant).detect(scene())
+    expected = np.load(folder / "detections.npz")
+    np.testing.assert_allclose(found.boxes[:2], expected[f"{variant}_boxes"], atol=0.5)
+    np.testing.assert_allclose(found.scores[:2], expected[f"{variant}_scores"], atol=5e-3)
+
+
 def test_formats_1_and_2_keep_the_constants_of_their_release():
     """Format 3's fixture holds the same constants, except for these."""
     changed = {"min_contrast": 2.0, "score_power": 2.0}
