@@ -80,7 +80,9 @@ def _label(
     assert model.instances
     examples = ((crop.view.scene, crop.features) for crop in crops)
     found = _PseudoLabels([], [], list(instance_phases.predict_maps(model, teacher, examples)), [])
-    decoded = [decode(maps, model.instances) for maps in found.maps]
+    # A student finds fewer fish if its labels are only those that are like the site's usual ones.
+    decoding = dataclasses.replace(model.instances, likeness_weight=0)
+    decoded = [decode(maps, decoding) for maps in found.maps]
     for index in np.flatnonzero([crop.is_next for crop in crops]):
         decoded[index - 1 : index + 1] = along_tracks(decoded[index - 1], decoded[index])
     for crop, fish in zip(crops, decoded, strict=True):
@@ -173,8 +175,7 @@ def _train_teacher(
     found = [(crop.frame, fish_in_frame(v)) for crop, v in zip(crops, views, strict=True)]
     aimed = aimed_crops(rng, frames, found, round(_AIMED * chosen.pool), size, zoom)
     real_features += encode([crop.view.scene for crop in aimed])
-    both_probes = probe.mean_probe(linear_probe, teacher["params"]["site_probe"])
-    real = probe_crops(crops + aimed, real_features, both_probes, static, chosen.suspect)
+    real = probe_crops(crops + aimed, real_features, linear_probe, static, chosen.suspect)
     labels = label(teacher, real)
     for number in range(1, chosen.rounds + 1):
         if number == chosen.rounds:

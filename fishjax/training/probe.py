@@ -72,14 +72,6 @@ def fit_site_probe(labelled: Sequence[Example], encoder: Encoder) -> Variables:
     return probe | {"bias": probe["bias"] - _USUAL_LIKENESS}
 
 
-def mean_probe(pasted: Variables, site: Variables) -> Variables:
-    """Returns the mean of the two probes, on the scale of `fit_probe`."""
-    if not site["kernel"].any():
-        return pasted
-    site = site | {"bias": site["bias"] + _USUAL_LIKENESS}
-    return {name: (pasted[name] + site[name]) / 2 for name in pasted}
-
-
 def apply_probe(probe: Variables, features: Float[np.ndarray, "*n c"]) -> Float[np.ndarray, "*n"]:
     last_block = features[..., -len(probe["kernel"]) :].astype(np.float32)
     return np.einsum("...c,c->...", last_block, probe["kernel"][:, 0]) + probe["bias"]
