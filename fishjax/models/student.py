@@ -22,6 +22,13 @@ MULTIPLE = 32  # The sides of its input must be multiples of this.
 _HIGH_PASS = np.kron(np.eye(16) - 1 / 16, np.eye(3))  # Subtracts each 4x4 block's mean colour.
 
 
+def patch_size(size: tuple[int, int], shares: tuple[float, float]) -> tuple[int, int]:
+    """Returns the (height, width) of a training patch that is about these `shares` of `size`."""
+    sides = zip(size, shares, strict=True)
+    height, width = (max(round(side * share / MULTIPLE), 2) * MULTIPLE for side, share in sides)
+    return height, width
+
+
 def conv(x: Array, name: str, dilation: int = 1) -> Array:
     """Returns a 3x3 convolution of `x` that keeps its channels, after a ReLU."""
     return nn.relu(nn.Conv(x.shape[-1], (3, 3), kernel_dilation=dilation, name=name)(x))

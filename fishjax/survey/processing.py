@@ -82,7 +82,8 @@ def process_file(
     for frame in results.stored_frames(store, content):
         _track(tracker, qualities, frame)
         last_frame = frame.number
-    model = model.for_variant(settings.model.variant, is_video(path))
+    from_video = is_video(path)
+    model = model.for_variant(settings.model.variant, from_video)
     unsaved: list[Frame] = []
     saved_at = time.monotonic()
     predictions = predict_file(model, path, settings.video.fps, _CROPPED_FRAME_SIDE, last_frame)
@@ -90,7 +91,7 @@ def process_file(
         for shown, found, mask in predictions:
             png = None if mask is None else images.encode_image(mask, ".png")
             frame = Frame(shown.number, float(shown.time), shown.size, _detections(found), png)
-            if is_video(path):
+            if from_video:
                 _describe(shown, frame.detections)
             for detection in _track(tracker, qualities, frame):
                 detection.crop = _crop(shown, detection.box)
@@ -100,4 +101,4 @@ def process_file(
                 unsaved, saved_at = [], time.monotonic()
     finally:
         results.add_frames(store, content, unsaved)
-    results.finish(store, content, is_video(path))
+    results.finish(store, content, from_video)

@@ -12,7 +12,7 @@ from fishjax.config.settings import Settings
 from fishjax.inference.instance_segmenter import teacher_features, teacher_maps
 from fishjax.inference.model_folder import ModelSettings
 from fishjax.models.instances import CELLS_PER_PATCH, STUDENT_STRIDE
-from fishjax.models.student import MULTIPLE
+from fishjax.models.student import patch_size
 from fishjax.models.variables import Variables, with_encoder
 from fishjax.progress import progress
 from fishjax.synth import scenes
@@ -113,10 +113,7 @@ def train_student(
 ) -> Variables:
     """Returns the student after it has learned from labelled views, with more fish pasted on."""
     assert model.student
-    height, width = (
-        max(round(side * share / MULTIPLE), 2) * MULTIPLE
-        for side, share in zip(model.size, _PATCH_SHARES, strict=True)
-    )
+    height, width = patch_size(model.size, _PATCH_SHARES)
     span = max(model.student.size)
     patches = StudentPatches(views, model.size, (height, width), span, bank, shoals)
     grid = height // STUDENT_STRIDE, width // STUDENT_STRIDE

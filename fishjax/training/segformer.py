@@ -19,7 +19,7 @@ from fishjax.inference.segmenter import input_size
 from fishjax.media import images
 from fishjax.models.layers import normalise
 from fishjax.models.precision import bfloat16_on_cpu
-from fishjax.models.student import MULTIPLE
+from fishjax.models.student import patch_size
 from fishjax.models.variables import Variables, initialise, with_encoder
 from fishjax.progress import progress
 from fishjax.sequences import evenly_spaced
@@ -124,8 +124,7 @@ def train_segformer(
     saved = dataclasses.replace(
         teacher.settings, encoder=wanted.encoder, enhance="none", student=None, splitting=splitting
     )
-    shares = zip(saved.size, _PATCH_SHARES, strict=True)
-    height, width = (max(round(side * share / MULTIPLE), 2) * MULTIPLE for side, share in shares)
+    height, width = patch_size(saved.size, _PATCH_SHARES)
     pasting = None
     if settings.stage2.paste:
         scale = max(saved.size) / max(height, width)

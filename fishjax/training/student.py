@@ -15,7 +15,7 @@ from fishjax.inference.segmenter import SegmenterPredictor
 from fishjax.media import images
 from fishjax.media.images import Rgb
 from fishjax.media.plates import match_lighting
-from fishjax.models.student import MULTIPLE, Student
+from fishjax.models.student import Student, patch_size
 from fishjax.progress import progress
 from fishjax.sequences import evenly_spaced
 from fishjax.synth.compositor import FishBank
@@ -89,10 +89,8 @@ def train_student(
 
     # Patches keep their size when the student's input grows, so that a step costs no more.
     start = settings.updated(settings.auto).student
-    shares = zip(
-        StudentSettings(start.encoder, start.height, start.width).size, _PATCH_SHARES, strict=True
-    )
-    height, width = (max(round(side * share / MULTIPLE), 2) * MULTIPLE for side, share in shares)
+    start_size = StudentSettings(start.encoder, start.height, start.width).size
+    height, width = patch_size(start_size, _PATCH_SHARES)
     batches = StudentBatches(
         frames, plates_of, student.size, (height, width), settings.train.crop_zoom
     )
